@@ -1,0 +1,1 @@
+"""Semantic segmentation for a new domain whose classes differ from the labelled data's."""

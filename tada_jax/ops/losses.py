@@ -1,0 +1,50 @@
+"""Per-pixel losses, and the teacher's verdict on a pixel."""
+
+import jax.numpy as jnp
+from jax.nn import logsumexp
+from jaxtyping import Array, Bool, Float, UInt8
+
+Logits = Float[Array, "batch classes height width"]
+Labels = UInt8[Array, "batch height width"]
+PerPixel = Float[Array, "batch height width"]
+
+
+def one_hot(labels: Labels, classes: int) -> Bool[Array, "batch classes height width"]:
+    """All false where the label is not a class."""
+    return labels[:, None] == jnp.arange(classes, dtype=labels.dtype)[:, None, None]
+
+
+def cross_entropy(logits: Logits, labels: Labels) -> PerPixel:
+    """-log p(label), and zero where the label is not a class."""
+    classes = logits.shape[1]
+    picked = jnp.where(one_hot(labels, classes), logits, 0).sum(1)
+    return jnp.where(labels < classes, logsumexp(logits, 1) - picked, 0)
+
+
+def set_loss(logits: Logits, allowed: Bool[Array, "batch classes height width"]) -> PerPixel:
+    """-log of the summed probability of the allowed classes, and zero where none is allowed."""
+    inside = logsumexp(jnp.where(allowed, logits, -1e9), 1)
+    return jnp.where(allowed.any(1), logsumexp(logits, 1) - inside, 0)
+
+
+def mean_over(values: Float[Array, "*shape"], mask: Bool[Array, "*shape"]) -> Float[Array, ""]:
+    """The mean where `mask` holds, and zero if it holds nowhere."""
+    return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(dtype=values.dtype), 1)
+
+
+def balanced_mean(values: PerPixel, labels: Labels, classes: int, power: float) -> Float[Array, ""]:
+    """A mean over the labelled pixels, each weighted by (its class's share + 0.002)^-power."""
+    member = one_hot(labels, classes)
+    weight = (member.mean((0, 2, 3), jnp.float32) + 0.002) ** -power
+    weights = jnp.where(member, weight[:, None, None], 0).sum(1)
+    return (values * weights).sum() / jnp.maximum(weights.sum(), 1)
+
+
+def supervised(logits: Logits, labels: Labels) -> Float[Array, ""]:
+    """Cross-entropy averaged over the labelled pixels."""
+    return mean_over(cross_entropy(logits, labels), labels < logits.shape[1])
+
+
+def top_class(logits: Logits) -> tuple[Labels, PerPixel]:
+    """The likeliest class and its probability."""
+    return logits.argmax(1).astype(jnp.uint8), jnp.exp(logits.max(1) - logsumexp(logits, 1))

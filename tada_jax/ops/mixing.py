@@ -1,0 +1,48 @@
+"""Bilateral mixed sampling (BMS): shots and source pixels pasted on a target image."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from tada_jax.ops.augment import Images
+from tada_jax.ops.losses import Labels, PerPixel, one_hot
+
+Mask = Bool[Array, "batch height width"]
+
+
+def class_mask(key: PRNGKeyArray, labels: Labels, classes: int) -> Mask:
+    """Eq. 3: the pixels of ceil(n / 2) of the n classes in each image. Void is not a class."""
+    member = one_hot(labels, classes)
+    present = member.any((2, 3))
+    order = jnp.where(present, jax.random.uniform(key, present.shape), 2.0)
+    rank = (order[:, :, None] > order[:, None, :]).sum(2)
+    chosen = rank < (present.sum(1, keepdims=True) + 1) // 2
+    return (member & chosen[:, :, None, None]).any(1)
+
+
+class Layer(NamedTuple):
+    """What to paste, and where."""
+
+    mask: Array
+    images: Array
+    labels: Array
+
+
+def mix_images(images: Images, layers: Sequence[Layer]) -> Images:
+    """Eq. 4. The last layer is on top."""
+    for layer in layers:
+        images = jnp.where(layer.mask[..., None], layer.images, images)
+    return images
+
+
+def mix_labels(
+    labels: Labels, q: Float[Array, ""], layers: Sequence[Layer]
+) -> tuple[Labels, PerPixel]:
+    """Eq. 5, and the trust in each label: 1 where it was pasted and `q` where it was not."""
+    trust = jnp.full(labels.shape, q)
+    for layer in layers:
+        labels, trust = jnp.where(layer.mask, layer.labels, labels), jnp.where(layer.mask, 1, trust)
+    return labels, trust
