@@ -1,0 +1,1 @@
+"""The host side of training, in NumPy: from a task file to batches of crops."""

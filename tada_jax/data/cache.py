@@ -1,0 +1,169 @@
+"""Decode once: resized images and labels as memory-mapped files.
+
+An entry is one `.npy` file. Its name is a hash of what it was made from and how, then a hash of
+the state of those files, so a changed file or description misses. Entries appear by renaming, which
+is why a killed run or two runs at once leave nothing half written.
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import math
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tada_jax.data import parallel, sizes
+from tada_jax.data.labels import Example
+from tada_jax.data.sizes import Size
+from tada_jax.errors import Problems, UserError
+
+VERSION = 1  # raise it when decoding or resizing changes
+PATIENCE = 20  # bad files to name before giving up; `check` names them all
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Entry:
+    """An example's image, or its labels, fitted to `size`. Labels with no `size` keep their own."""
+
+    example: Example
+    is_image: bool
+    size: Size | None
+    path: str | None
+
+    def make(self) -> np.ndarray:
+        if self.is_image:
+            assert self.size
+            return sizes.network_input(self.example.image.image(), self.size)
+        labels, original = self.example.labels()
+        return sizes.resize_labels(labels, sizes.fit(original, self.size)) if self.size else labels
+
+    def load(self) -> np.ndarray:
+        if self.path:
+            with contextlib.suppress(FileNotFoundError):  # the cache may be deleted at any time
+                return np.asarray(np.load(self.path, mmap_mode="r"))
+        return self.make()
+
+
+class Cache:
+    """Without a `folder`, every load decodes afresh."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+
+    def images(self, examples: Sequence[Example], size: Size) -> list[Entry]:
+        return [
+            Entry(e, True, size, self._path(f"{size} {e.image.place}", e.image.stamp()))
+            for e in examples
+        ]
+
+    def labels(self, examples: Sequence[Example], size: Size | None) -> list[Entry]:
+        return [Entry(e, False, size, self._path(*_label_key(e, size))) for e in examples]
+
+    def build(self, entries: Sequence[Entry]) -> None:
+        """Makes the entries that are missing."""
+        if not self.folder:
+            return
+        present = set(self._listing())
+        missing = list(
+            {e.path: e for e in entries if os.path.basename(str(e.path)) not in present}.values()
+        )
+        if not missing:
+            return
+        self._sweep(present, {os.path.basename(str(entry.path)) for entry in missing})
+        needed, free = _bytes_needed(missing), shutil.disk_usage(self.folder).free
+        if needed > free:
+            raise self._unusable(f"it needs {needed / 1e9:.1f} GB and {free / 1e9:.1f} GB are free")
+        print(f"Decoding {len(missing)} files into {self.folder}: {needed / 1e6:,.0f} MB")
+
+        def store(entry: Entry) -> None:
+            if entry.path and not os.path.exists(entry.path):  # another run may be ahead of us
+                self._write(entry.path, entry.make())
+
+        problems = Problems()
+        for _ in parallel.each(store, missing, "decode", problems, PATIENCE):
+            pass
+        problems.raise_any()
+
+    def counts(self, examples: Sequence[Example], classes: int) -> np.ndarray:
+        """`[examples, classes]` pixel counts, at the masks' own size."""
+        identities, stamps = zip(*(_label_key(example, "counts") for example in examples))
+        path = self._path("\n".join(map(_digest, identities)), "\n".join(stamps))
+        if path and os.path.exists(path):
+            return np.load(path)
+        problems = Problems()
+        rows = parallel.each(
+            lambda e: count(e.labels()[0], classes), examples, "count", problems, PATIENCE
+        )
+        counts = np.array(list(rows))
+        problems.raise_any()
+        if path:
+            self._listing()
+            self._write(path, counts)
+        return counts
+
+    def _path(self, identity: str, stamp: str) -> str | None:
+        return self.folder and f"{self.folder}/{_digest(identity)}-{_digest(stamp)}.npy"
+
+    def _listing(self) -> list[str]:
+        assert self.folder
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            return os.listdir(self.folder)
+        except OSError as error:
+            raise self._unusable(error.strerror) from error
+
+    def _sweep(self, present: set[str], wanted: set[str]) -> None:
+        """Deletes the outdated forms of `wanted`, and what killed runs left an hour ago."""
+        assert self.folder
+        identities = {name.split("-")[0] for name in wanted}
+        for name in present:
+            with contextlib.suppress(OSError):
+                if name.endswith(".npy.part"):
+                    if (self.folder / name).stat().st_mtime < time.time() - 3600:
+                        (self.folder / name).unlink()
+                elif name.split("-")[0] in identities:
+                    (self.folder / name).unlink()
+
+    def _write(self, path: str, array: np.ndarray) -> None:
+        part = Path(f"{self.folder}/{uuid.uuid4().hex}.npy.part")
+        try:
+            with part.open("wb") as file:
+                np.save(file, array)
+            part.replace(path)
+        except OSError as error:
+            part.unlink(missing_ok=True)
+            raise self._unusable(error.strerror) from error
+
+    def _unusable(self, reason: str | None) -> UserError:
+        return UserError(
+            f"cannot use the cache {self.folder}: {reason}. Move it with "
+            "--config.data.cache=FOLDER, or switch it off with --config.data.cache=off."
+        )
+
+
+def count(labels: np.ndarray, classes: int) -> np.ndarray:
+    return np.bincount(labels.ravel(), minlength=classes)[:classes].astype(np.int32)
+
+
+def _label_key(example: Example, form: object) -> tuple[str, str]:
+    image, mask, decoder = example.image, example.mask, example.decoder
+    assert mask and decoder
+    return f"{form} {image.place} {mask.place} {decoder.key}", f"{image.stamp()} {mask.stamp()}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(os.fsencode(f"{VERSION} {text}"), digest_size=10).hexdigest()
+
+
+def _bytes_needed(entries: list[Entry]) -> int:
+    return sum(
+        math.prod(entry.size or (entry.example.mask or entry.example.image).size())
+        * (3 if entry.is_image else 1)
+        for entry in entries
+    )

@@ -1,0 +1,95 @@
+"""A description: where one data set's images are, and what its label values mean."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from tada_jax import shipped
+from tada_jax.data import classes, scenes, yaml_file
+from tada_jax.data.folders import FolderSplit
+from tada_jax.data.labels import Example
+from tada_jax.data.tfds import TfdsSplit
+from tada_jax.errors import Problems, UserError
+
+SPLITS = ("train", "val", "labelled")
+KEYS = ("use", "root", "download", "tfds", "scenes", *SPLITS)
+KEYS += ("classes", "ignore", "channel", "colours", "merge", "drop")
+
+Split = FolderSplit | TfdsSplit | scenes.SceneSplit
+
+
+@dataclasses.dataclass(frozen=True)
+class Domain:
+    """The source or the target. Nothing on disk is touched until examples are asked for."""
+
+    role: str
+    root: Path
+    download: str  # where to get the data
+    splits: dict[str, Split]
+    classes: classes.Classes
+
+    def has_labels(self, split: str) -> bool:
+        return split in self.splits and self.splits[split].has_labels
+
+    def examples(self, split: str, labelled: bool) -> list[Example]:
+        if labelled and not self.has_labels(split):
+            raise UserError(f"this needs labels for {self.role}.{split}, and the task gives none.")
+        try:
+            return self.splits[split].examples(self.classes.encoding if labelled else None)
+        except UserError as error:
+            advice = f" {self.download} Unpack it as {self.root}, or set --config.data_root."
+            raise UserError(
+                f"{self.role}.{split}: {error}{advice if self.download else ''}"
+            ) from error
+
+
+def parse(value: Any, role: str, file: Path, data_root: Path | None, problems: Problems) -> Domain:
+    """Reads the description under `role` in the task `file`. Mistakes go to `problems`."""
+    place = f"{file}: {role}"
+    fields = _fields(value, place, (file,), data_root, problems)
+    root = fields.get("root", data_root or file.parent)
+    splits = {}
+    for name in SPLITS:
+        if name in fields:
+            with problems.caught(f"{place}.{name}"):
+                splits[name] = _split(fields, name, root, f"{place}.{name}", problems)
+    if "train" not in fields:
+        problems.add(f"{place}: `train` is missing. Add, for example, train: {{images: photos/*}}")
+    download = str(fields.get("download", ""))
+    return Domain(role, root, download, splits, classes.parse(fields, place, problems))
+
+
+def _fields(
+    value: Any, place: str, files: tuple[Path, ...], data_root: Path | None, problems: Problems
+) -> dict[str, Any]:
+    """The description's keys, laid over those of the description that it names with `use`."""
+    folder = files[-1].parent
+    fields = yaml_file.section(
+        {"use": value} if isinstance(value, str) else value, KEYS, place, problems
+    )
+    if "root" in fields:
+        base = data_root or (Path.cwd() if folder == shipped.ROOT / "data" else folder)
+        fields["root"] = base / yaml_file.path(fields["root"])
+    if "use" not in fields:
+        return {"root": data_root or folder} | fields
+    used = shipped.locate(yaml_file.text(fields.pop("use")), "data", folder)
+    if used in files:
+        raise UserError(f"{used} uses itself.")
+    return _fields(yaml_file.read(used), str(used), (*files, used), data_root, problems) | fields
+
+
+def _split(fields: dict[str, Any], name: str, root: Path, place: str, problems: Problems) -> Split:
+    if "scenes" in fields:
+        look = scenes.LOOKS[
+            yaml_file.index_of(yaml_file.text(fields["scenes"]), scenes.LOOKS, "look")
+        ]
+        return scenes.SceneSplit(look, name, yaml_file.whole_number(fields[name]))
+    keys = ("images", "labels", *(["split"] if "tfds" in fields else ["first", "last", "list"]))
+    given = yaml_file.section(fields[name], keys, place, problems)
+    given = {key: yaml_file.text(value) for key, value in given.items()}
+    if "images" not in given:
+        raise UserError("`images` is missing.")
+    if "tfds" in fields:
+        return TfdsSplit(root, yaml_file.text(fields["tfds"]), given.pop("split", name), **given)
+    listed = root / yaml_file.path(given.pop("list")) if "list" in given else None
+    return FolderSplit(root, listed=listed, **given)

@@ -1,0 +1,160 @@
+"""Splits that are folders of files, found and paired by patterns such as `train/*_mask.png`."""
+
+import dataclasses
+import glob
+import os
+import re
+from pathlib import Path
+
+from tada_jax.data.assets import EXTENSIONS, File
+from tada_jax.data.labels import Decoder, Example
+from tada_jax.data.yaml_file import fold
+from tada_jax.errors import Problems, UserError, some, suggest
+
+_EXTENSION = re.compile(rf"\.({'|'.join(EXTENSIONS)})$", re.IGNORECASE)
+_SPELLINGS = {"jpg": "jpe?g", "jpeg": "jpe?g", "tif": "tiff?", "tiff": "tiff?"}
+
+
+@dataclasses.dataclass(frozen=True)
+class FolderSplit:
+    """Images, and maybe labels, under `root`. `first`, `last` and `listed` narrow it by name."""
+
+    root: Path
+    images: str
+    labels: str | None = None
+    first: str | None = None
+    last: str | None = None
+    listed: Path | None = None
+
+    @property
+    def has_labels(self) -> bool:
+        return self.labels is not None
+
+    def examples(self, decoder: Decoder | None) -> list[Example]:
+        """In order of name. Without a `decoder`, the labels are not looked for."""
+        images = find(self.root, self.images, but_not=self.labels)
+        chosen = self._narrow(images)
+        if decoder is None or self.labels is None:
+            return [Example(name, file) for name, file in chosen.items()]
+
+        masks = {
+            fold(name): file for name, file in find(self.root, self.labels, self.images).items()
+        }
+        problems = Problems()
+        if bare := [file.place for name, file in chosen.items() if fold(name) not in masks]:
+            problems.add(
+                f"{len(bare)} image(s) have no label file matching '{self.labels}': {some(bare)}. "
+                "Files pair by what * matches, less the extension."
+            )
+        names = set(map(fold, images))
+        spare = [file.place for name, file in masks.items() if name not in names]
+        if spare and len(chosen) == len(images):
+            problems.add(
+                f"{len(spare)} label file(s) have no image matching '{self.images}': {some(spare)}."
+            )
+        if problems.found:
+            raise UserError(" ".join(problems.found))
+        return [Example(name, file, masks[fold(name)], decoder) for name, file in chosen.items()]
+
+    def _narrow(self, images: dict[str, File]) -> dict[str, File]:
+        if not (self.first or self.last or self.listed):
+            return images
+        index, names = Names([Example(*item) for item in images.items()]), list(images)
+        start = index.of(self.first) if self.first else 0
+        stop = index.of(self.last) + 1 if self.last else len(names)
+        kept = set(range(start, stop))
+        if self.listed:
+            try:
+                lines = self.listed.read_text("utf-8-sig").splitlines()
+            except (OSError, UnicodeError) as error:
+                raise UserError(f"cannot read {self.listed} as a UTF-8 list: {error}") from error
+            kept &= {index.of(line) for line in lines if line.strip()}
+        if not kept:
+            raise UserError(f"`first`, `last` and `list` leave no image of '{self.images}'.")
+        return {names[i]: images[names[i]] for i in sorted(kept)}
+
+
+class Names:
+    """Finds an example by its name or by the end of its path, with or without the extension."""
+
+    def __init__(self, examples: list[Example]) -> None:
+        self._exact = {fold(example.name): i for i, example in enumerate(examples)}
+        self._by_stem: dict[str, list[tuple[str, int]]] = {}
+        for i, example in enumerate(examples):
+            place = fold(_EXTENSION.sub("", example.image.place)).replace("\\", "/")
+            self._by_stem.setdefault(place.rpartition("/")[2], []).append((place, i))
+
+    def of(self, name: str) -> int:
+        whole = fold(name).replace("\\", "/").removeprefix("./")
+        for key in (whole, _EXTENSION.sub("", whole)):
+            if key in self._exact:
+                return self._exact[key]
+            options = self._by_stem.get(key.rpartition("/")[2], [])
+            matches = [i for place, i in options if f"/{place}".endswith(f"/{key}")]
+            if len(matches) > 1:
+                raise UserError(f"{len(matches)} images are called '{name}'. Add the subfolder.")
+            if matches:
+                return matches[0]
+        raise UserError(f"there is no image '{name}'. {suggest(name, self._exact)}")
+
+
+def find(root: Path, pattern: str, but_not: str | None = None) -> dict[str, File]:
+    """The pictures that match `pattern`, by what its stars match, in natural order.
+
+    Files that also match a more specific pattern `but_not` are left out, so images and their
+    masks may share a folder.
+    """
+    full = _normalise(root, pattern)
+    matcher, folders = _matcher(full), os.path.dirname(full)
+    other = _normalise(root, but_not) if but_not else ""
+    excluded = _matcher(other) if len(other) > len(full) else None
+    found: dict[str, tuple[str, File]] = {}
+    for folder in glob.glob(glob.escape(folders).replace("[*]", "*") + "/", recursive=True):
+        if "__MACOSX" in folder:
+            continue
+        for entry in os.scandir(folder):
+            path = entry.path.replace(os.sep, "/")
+            match = matcher.fullmatch(path)
+            if not match or entry.name.startswith(".") or (excluded and excluded.fullmatch(path)):
+                continue
+            if not entry.is_file():
+                raise UserError(f"{path} is a broken link or a folder.")
+            name = "/".join(part.strip("/") for part in match.groups() if part)
+            if (twin := found.setdefault(fold(name), (name, File(path)))[1]).place != path:
+                raise UserError(
+                    f"{twin.place} and {path} have the same name. Remove one, or end the pattern "
+                    f"'{pattern}' with the extension you mean."
+                )
+    if not found:
+        raise UserError(
+            f"no picture matches {full}. {_why_empty(Path(full.split('*')[0] + '_').parent)}"
+        )
+    return dict(sorted(found.values(), key=lambda item: _natural(item[0])))
+
+
+def _normalise(root: Path, pattern: str) -> str:
+    path = Path(os.path.normpath(root / Path(pattern.replace("\\", "/")).expanduser()))
+    return (path if "*" in pattern else path / "*").as_posix()
+
+
+def _matcher(pattern: str) -> re.Pattern[str]:
+    extensions = "|".join(EXTENSIONS)
+    if given := _EXTENSION.search(pattern):
+        pattern, extensions = pattern[: given.start()], _SPELLINGS.get(given[1].lower(), given[1])
+    body = re.escape(pattern.removesuffix(".*"))
+    body = body.replace(r"\*\*/", "((?:[^/]+/){0,})").replace(r"\*", "([^/]*)")
+    return re.compile(rf"{body}\.(?:{extensions})", re.IGNORECASE)
+
+
+def _natural(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name) + "\0" + name
+
+
+def _why_empty(folder: Path) -> str:
+    if folder.is_dir():
+        names = sorted(entry.name + "/" * entry.is_dir() for entry in folder.iterdir())
+        return f"{folder} holds {some(names) or 'nothing'}. Use **/* to look in subfolders."
+    while not folder.parent.is_dir():
+        folder = folder.parent
+    beside = [entry.name for entry in folder.parent.iterdir() if entry.is_dir()]
+    return f"There is no folder {folder}. {suggest(folder.name, beside) if beside else ''}"

@@ -1,0 +1,57 @@
+"""Work in threads. Decoding, resizing and file access all release the GIL."""
+
+import collections
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from tqdm import tqdm
+
+from tada_jax.errors import Problems, UserError
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+THREADS = min(16, os.cpu_count() or 1)
+
+
+def ahead(
+    work: Callable[[Item], Value], items: Iterable[Item], threads: int = THREADS
+) -> Iterator[Value]:
+    """`map(work, items)`, running a bounded way ahead of whoever consumes it."""
+    pending: collections.deque[Future[Value]] = collections.deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def each(
+    work: Callable[[Item], Value],
+    items: Sequence[Item],
+    title: str,
+    problems: Problems,
+    give_up_after: int | None = None,
+) -> Iterator[Value]:
+    """`ahead` with a progress bar. An item that is a user's mistake goes to `problems`."""
+
+    def attempt(item: Item) -> Value | UserError:
+        try:
+            return work(item)
+        except UserError as error:
+            return error
+
+    failures = 0
+    for value in tqdm(ahead(attempt, items), title, len(items), delay=1, leave=False):
+        if not isinstance(value, UserError):
+            yield value
+            continue
+        with problems.caught():
+            raise value
+        failures += 1
+        if failures == give_up_after:
+            return

@@ -1,0 +1,127 @@
+"""Shots: target images in which one class is marked. No other target label reaches training."""
+
+import dataclasses
+import zlib
+
+import numpy as np
+
+from tada_jax.data import folders, yaml_file
+from tada_jax.data.assets import File
+from tada_jax.data.cache import Cache
+from tada_jax.data.labels import Binary, Decoder, Example
+from tada_jax.data.task import Task
+from tada_jax.errors import Problems, UserError
+
+
+@dataclasses.dataclass(frozen=True)
+class Shot:
+    example: Example
+    focus: int  # the class
+    whole: bool = False  # a declared fully labelled image, whose other classes may be used too
+
+
+def gather(
+    task: Task, pool: list[Example], cache: Cache, seed: int, problems: Problems
+) -> list[Shot]:
+    """The task's shots, from each of the places it names. `pool` is the target's training split."""
+    plan, classes = task.shots, task.taxonomy.target
+    known_problems = len(problems.found)
+    shots: list[Shot] = []
+    if plan.masks:
+        with problems.caught("shots.masks"):
+            shots += _from_masks(task, pool, problems)
+    if plan.labels:
+        with problems.caught("shots.labels"):
+            files = folders.find(task.target.root, plan.labels)
+            names, encoding = folders.Names(pool), task.target.classes.encoding
+            partial = [_attach(pool, names, *item, encoding) for item in files.items()]
+            shots += _one_for_each_class(partial, cache, len(classes), whole=False)
+    if "labelled" in task.target.splits:
+        with problems.caught():
+            labelled = task.target.examples("labelled", labelled=True)
+            shots += _one_for_each_class(labelled, cache, len(classes), whole=True)
+    with problems.caught("shots"):
+        if plan.listed:
+            shots = _from_list(task, shots)
+        elif plan.per_class and task.taxonomy.inconsistent:
+            shots += _drawn(task, cache, seed)
+
+    served = {shot.focus for shot in shots}
+    lacking = [f"'{classes[index]}'" for index in task.taxonomy.inconsistent if index not in served]
+    if lacking and len(problems.found) == known_problems:
+        problems.add(
+            f"no shots for {', '.join(lacking)}, which the source alone cannot teach. "
+            "Give some under `shots` in the task file."
+        )
+    return shots
+
+
+def by_class(shots: list[Shot], classes: tuple[str, ...]) -> dict[str, list[str]]:
+    """Image names by class: the form in which a list of shots is saved and given again."""
+    names: dict[str, list[str]] = {}
+    for shot in sorted(shots, key=lambda shot: shot.focus):
+        names.setdefault(classes[shot.focus], []).append(shot.example.name)
+    return names
+
+
+def _attach(
+    pool: list[Example], names: folders.Names, name: str, mask: File, decoder: Decoder
+) -> Example:
+    try:
+        return dataclasses.replace(pool[names.of(name)], mask=mask, decoder=decoder)
+    except UserError as error:
+        raise UserError(
+            f"{mask.place} must be named after an image of target.train, but {error}"
+        ) from error
+
+
+def _from_masks(task: Task, pool: list[Example], problems: Problems) -> list[Shot]:
+    assert task.shots.masks
+    shots, names = [], folders.Names(pool)
+    for path, mask in folders.find(task.shots.masks, "**/*").items():
+        folder, _, name = path.partition("/")
+        with problems.caught("shots.masks"):
+            if not name:
+                raise UserError(f"masks go in {task.shots.masks}/<class>/<image name>.png.")
+            focus = yaml_file.index_of(folder, task.taxonomy.target, "class folder")
+            shots.append(Shot(_attach(pool, names, name, mask, Binary(focus)), focus))
+    return shots
+
+
+def _one_for_each_class(
+    examples: list[Example], cache: Cache, classes: int, whole: bool
+) -> list[Shot]:
+    present = np.argwhere(cache.counts(examples, classes))
+    return [Shot(examples[index], int(focus), whole) for index, focus in present]
+
+
+def _drawn(task: Task, cache: Cache, seed: int) -> list[Shot]:
+    """Each class draws on its own, and more shots only add to the ones that fewer would give."""
+    examples = task.target.examples("train", labelled=True)
+    eligible = cache.counts(examples, len(task.taxonomy.target)) >= task.shots.min_pixels
+    shots = []
+    for focus in task.taxonomy.inconsistent:
+        name = yaml_file.fold(task.taxonomy.target[focus])
+        order = np.random.default_rng([seed, zlib.crc32(name.encode())]).permutation(len(examples))
+        chosen = order[eligible[order, focus]][: task.shots.per_class]
+        shots += [Shot(examples[index], focus) for index in chosen]
+    return shots
+
+
+def _from_list(task: Task, given: list[Shot]) -> list[Shot]:
+    """The listed ones among the `given` shots, and the rest from the training split's labels."""
+    assert task.shots.listed
+    at_hand = {(shot.focus, yaml_file.fold(shot.example.name)): shot for shot in given}
+    examples = task.target.examples("train", labelled=task.target.has_labels("train"))
+    shots, names = [], folders.Names(examples)
+    for title, listed in yaml_file.mapping(yaml_file.read(task.shots.listed)).items():
+        focus = yaml_file.index_of(title, task.taxonomy.target)
+        for name in yaml_file.texts(listed):
+            shot = at_hand.get((focus, yaml_file.fold(name)))
+            if not shot:
+                example = examples[names.of(name)]
+                shot = at_hand.get((focus, yaml_file.fold(example.name)), Shot(example, focus))
+            if not shot.example.mask:
+                raise UserError(f"'{name}' is listed for '{title}', but has no mask or labels.")
+            shots.append(shot)
+    return shots

@@ -1,0 +1,90 @@
+"""Turns a task's files into the streams that a method asks for."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from tada_jax.data.batches import Load, Stream
+from tada_jax.data.cache import Cache, Entry
+from tada_jax.data.inventory import Inventory
+from tada_jax.data.labels import Example
+from tada_jax.data.sizes import Size
+from tada_jax.data.task import Task
+from tada_jax.taxonomy import UNLABELLED
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampling:
+    """How crops are drawn. The fields are those of `config.data`."""
+
+    source_size: Size
+    target_size: Size
+    flip: bool = False
+    zoom: float = 1.0
+    aim_shots: bool = False
+    rare_classes: bool = False
+
+
+def open_streams(
+    names: Sequence[str], task: Task, inventory: Inventory, cache: Cache, sampling: Sampling
+) -> dict[str, Stream]:
+    """Decodes what the cache lacks, for these streams only."""
+    entries: list[Entry] = []
+
+    def loaders(new: list[Entry]) -> list[Load]:
+        entries.extend(new)
+        return [entry.load for entry in new]
+
+    def unlabelled(examples: list[Example], size: Size) -> Stream:
+        return Stream(loaders(cache.images(examples, size)), flip=sampling.flip, zoom=sampling.zoom)
+
+    def labelled(examples: list[Example], size: Size, classes: int) -> Stream:
+        stream = dataclasses.replace(
+            unlabelled(examples, size), labels=loaders(cache.labels(examples, size))
+        )
+        if not sampling.rare_classes:
+            return stream
+        return dataclasses.replace(
+            stream, by_class=_members(cache.counts(examples, classes) > 0), aim=True
+        )
+
+    def shots() -> Stream:
+        examples, size = [shot.example for shot in inventory.shots], sampling.target_size
+        labels = [
+            load if shot.whole else functools.partial(_only, load, shot.focus)
+            for load, shot in zip(loaders(cache.labels(examples, size)), inventory.shots)
+        ]
+        focus = np.array([shot.focus for shot in inventory.shots])
+        return dataclasses.replace(
+            unlabelled(examples, size),
+            labels=labels,
+            by_class=_members(focus[:, None] == np.arange(focus.max() + 1)),
+            aim=sampling.aim_shots,
+            incomplete=task.shots.incomplete,
+        )
+
+    source_classes, target_classes = task.taxonomy.matrix.shape
+    openers = {
+        "source": lambda: labelled(inventory.source, sampling.source_size, source_classes),
+        "target": lambda: unlabelled(inventory.target, sampling.target_size),
+        "shots": shots,
+        "oracle": lambda: labelled(
+            task.target.examples("train", labelled=True), sampling.target_size, target_classes
+        ),
+    }
+    streams = {name: openers[name]() for name in names}
+    cache.build(entries)
+    return streams
+
+
+def _only(load: Load, focus: int) -> np.ndarray:
+    """Here a label file becomes a shot: nothing but one class's pixels goes on."""
+    return np.where(load() == focus, np.uint8(focus), np.uint8(UNLABELLED))
+
+
+def _members(holds: np.ndarray) -> list[tuple[int, Sequence[int]]]:
+    return [
+        (c, np.flatnonzero(column).tolist()) for c, column in enumerate(holds.T) if column.any()
+    ]

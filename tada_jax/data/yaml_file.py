@@ -1,0 +1,97 @@
+"""YAML as people type it: every value stays text, and every mistake names its place."""
+
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tada_jax.errors import Problems, UserError, suggest
+
+HINTS = {
+    "'\\t'": "YAML does not allow tabs there: use spaces.",
+    "alias": "Put a pattern that starts with * in quotes.",
+    "flow": 'Is a bracket missing, or a colour without its quotes ("#4682b4")?',
+    "escape": "Write paths with / rather than \\.",
+}
+
+
+class _Loader(yaml.BaseLoader):
+    """Leaves `no` and `007` as they are, and refuses a key given twice instead of dropping one."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        seen = set()
+        for key, _ in node.value:
+            if (name := fold(str(key.value))) in seen:
+                raise yaml.MarkedYAMLError(
+                    None, None, f"'{key.value}' is given twice", key.start_mark
+                )
+            seen.add(name)
+        return super().construct_mapping(node, deep)
+
+
+def read(path: Path) -> Any:
+    try:
+        return yaml.load(path.read_bytes(), _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        said = f"{error.context or ''} {error.problem}".strip()
+        hint = next((hint for sign, hint in HINTS.items() if sign in said), "")
+        raise UserError(f"{path}, line {line}: {said}. {hint}".strip()) from error
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}.") from error
+
+
+def fold(name: str) -> str:
+    """The form in which names are compared: regardless of case, spacing and how accents are coded."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise UserError(f"expected `key: value` pairs, found {value!r}.")
+    return value
+
+
+def section(value: Any, keys: Iterable[str], place: str, problems: Problems) -> dict[str, Any]:
+    """`value`'s entries under the known `keys`. Any other key is a problem."""
+    found = {}
+    with problems.caught(place):
+        for key, entry in mapping(value).items():
+            if fold(key) in keys:
+                found[fold(key)] = entry
+            else:
+                problems.add(f"{place}: unknown key '{key}'. {suggest(key, keys)}")
+    return found
+
+
+def text(value: Any) -> str:
+    if not isinstance(value, str) or not value:
+        raise UserError(f"expected one value, found {value or 'nothing'}.")
+    return value
+
+
+def texts(value: Any) -> list[str]:
+    """A list, or a single value as a list of one."""
+    return [text(item) for item in (value if isinstance(value, list) else [value])]
+
+
+def path(value: Any) -> Path:
+    return Path(text(value).replace("\\", "/")).expanduser()
+
+
+def whole_number(value: Any) -> int:
+    if not text(value).isdecimal():
+        raise UserError(f"expected a whole number, found '{value}'.")
+    return int(value)
+
+
+def index_of(name: str, names: Iterable[str], what: str = "class") -> int:
+    names = list(names)
+    for index, known in enumerate(names):
+        if fold(known) == fold(name):
+            return index
+    raise UserError(f"unknown {what} '{name}'. {suggest(name, names)}")
