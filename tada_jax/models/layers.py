@@ -1,0 +1,91 @@
+"""Convolutions and dense layers, in the forms that XLA runs fastest."""
+
+import functools
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+
+def convolve(
+    x: jax.Array, kernel: jax.Array, platform: str, stride: int = 1, dilation: int = 1
+) -> jax.Array:
+    """Convolves `[batch, height, width, in]`, padded as PyTorch does.
+
+    The kernel is `[out, size, size, in]`, cuDNN's layout, so that no step has to transpose it.
+    """
+    size, kernel = kernel.shape[1], kernel.astype(x.dtype)
+    margin = size // 2 * dilation
+    if size == 1:
+        return product(x[:, ::stride, ::stride], kernel[:, 0, 0].T)
+    if platform != "cpu":
+        return _dilated(x, kernel, dilation) if dilation > 1 else _plain(x, kernel, stride)
+    # XLA's CPU convolution has a slow gradient. One product over stacked windows does not.
+    _, height, width, _ = x.shape
+    x = jnp.pad(x, ((0, 0), (margin, margin), (margin, margin), (0, 0)))
+    offsets = range(0, size * dilation, dilation)
+    windows = [
+        x[:, i : i + height : stride, j : j + width : stride] for i in offsets for j in offsets
+    ]
+    return product(jnp.concatenate(windows, -1), kernel.reshape(len(kernel), -1).T)
+
+
+def _plain(x: jax.Array, kernel: jax.Array, stride: int = 1, dilation: int = 1) -> jax.Array:
+    margins, layout = [(kernel.shape[1] // 2 * dilation,) * 2] * 2, ("NHWC", "OHWI", "NHWC")
+    return jax.lax.conv_general_dilated(
+        x, kernel, (stride,) * 2, margins, None, (dilation,) * 2, layout
+    )
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _dilated(x: jax.Array, kernel: jax.Array, dilation: int) -> jax.Array:
+    return _plain(x, kernel, 1, dilation)
+
+
+def _dilated_gradient(
+    dilation: int, saved: tuple[jax.Array, jax.Array], cotangent: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """XLA misses cuDNN's kernel gradient for a dilated convolution, and takes 40 times as long.
+
+    So it is taken from the undilated convolution over the interleaved subgrids, which is the same.
+    """
+    x, kernel = saved
+
+    def subgrids(x: jax.Array) -> jax.Array:
+        x = jnp.pad(x, ((0, 0), (0, -x.shape[1] % dilation), (0, -x.shape[2] % dilation), (0, 0)))
+        batch, rows, columns = len(x), x.shape[1] // dilation, x.shape[2] // dilation
+        x = x.reshape(batch, rows, dilation, columns, dilation, -1).transpose(0, 2, 4, 1, 3, 5)
+        return x.reshape(batch * dilation**2, rows, columns, -1)
+
+    (of_x,) = jax.linear_transpose(lambda x: _plain(x, kernel, 1, dilation), x)(cotangent)
+    (of_kernel,) = jax.linear_transpose(lambda k: _plain(subgrids(x), k), kernel)(
+        subgrids(cotangent)
+    )
+    return of_x, of_kernel
+
+
+_dilated.defvjp(lambda x, k, dilation: (_dilated(x, k, dilation), (x, k)), _dilated_gradient)
+
+
+def product(x: jax.Array, matrix: jax.Array) -> jax.Array:
+    """`x @ matrix` with the leading axes folded into one, so the gradient needs no transposing."""
+    return (x.reshape(-1, x.shape[-1]) @ matrix.astype(x.dtype)).reshape(*x.shape[:-1], -1)
+
+
+class Dense(nn.Module):
+    features: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        kernel = self.param("kernel", nn.initializers.zeros, (x.shape[-1], self.features))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        return product(x, kernel) + bias.astype(x.dtype)
+
+
+@jax.custom_jvp
+def relu(x: jax.Array) -> jax.Array:
+    """ReLU whose gradient reads the output, which the next layer keeps anyway."""
+    return jnp.maximum(x, 0)
+
+
+relu.defjvps(lambda tangent, output, _: jnp.where(output > 0, tangent, 0))

@@ -1,0 +1,118 @@
+"""BatchNorm with separate statistics for each group of a batch (see `Segmenter`)."""
+
+import functools
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from tada_jax.models.layers import convolve
+
+MOMENTUM = 0.1
+EPSILON = 1e-5
+RUN = 256  # pixels in a partial sum, at most
+
+
+class ConvNorm(nn.Module):
+    """A convolution, then BatchNorm. Without `groups` it uses the running statistics."""
+
+    features: int
+    size: int
+    platform: str
+    groups: int | None
+    stride: int = 1
+    dilation: int = 1
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        shape = (self.features, self.size, self.size, x.shape[-1])
+        kernel = self.param("filter", nn.initializers.zeros, shape)
+        scale = self.param("scale", nn.initializers.ones, shape[:1])
+        bias = self.param("bias", nn.initializers.zeros, shape[:1])
+        running = [
+            self.variable("statistics", name, jnp.ones, shape[:1]) for name in ("mean", "variance")
+        ]
+
+        x = convolve(x, kernel, self.platform, self.stride, self.dilation)
+        if self.groups is None:
+            gain = scale * jax.lax.rsqrt(running[1].value + EPSILON)
+            return (x * gain + (bias - running[0].value * gain)).astype(x.dtype)
+        y, tracked = _normalise(x, scale, bias, *(r.value for r in running), self.groups)
+        if self.is_mutable_collection("statistics"):
+            running[0].value, running[1].value = tracked
+        return y
+
+
+# Jitted so that the hundred layers of a ResNet are traced once for each shape.
+@functools.partial(jax.jit, static_argnums=5, inline=True)
+def _normalise(
+    x: jax.Array,
+    scale: jax.Array,
+    bias: jax.Array,
+    mean: jax.Array,
+    variance: jax.Array,
+    groups: int,
+) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+    """Also gives the running `mean` and `variance` after one update for each group in turn."""
+    y, (means, variances) = _batch_norm(x, scale, bias, groups)
+    count = x.size // means.size
+    for group in range(groups):
+        mean += MOMENTUM * (means[group] - mean)
+        variance += MOMENTUM * (variances[group] * count / max(count - 1, 1) - variance)
+    return y, jax.lax.stop_gradient((mean, variance))
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(3,))
+def _batch_norm(
+    x: jax.Array, scale: jax.Array, bias: jax.Array, groups: int
+) -> tuple[jax.Array, tuple]:
+    wide = x.astype(jnp.float32)
+    mean, square = _means(groups, wide, wide * wide)
+    variance = jnp.maximum(square - mean * mean, 0)
+    gain = scale * jax.lax.rsqrt(variance + EPSILON)
+    return (wide * _spread(gain, x) + _spread(bias - mean * gain, x)).astype(x.dtype), (
+        mean,
+        variance,
+    )
+
+
+def _forward(x: jax.Array, scale: jax.Array, bias: jax.Array, groups: int) -> tuple[tuple, tuple]:
+    y, moments = _batch_norm(x, scale, bias, groups)
+    return (y, moments), (x, scale, *moments)
+
+
+def _backward(groups: int, saved: tuple, cotangents: tuple) -> tuple[jax.Array, ...]:
+    """Two passes over memory. Left to autodiff, XLA stores float32 copies and makes more."""
+    x, scale, mean, variance = saved
+    wide, dy = x.astype(jnp.float32), cotangents[0].astype(jnp.float32)
+    inverse = jax.lax.rsqrt(variance + EPSILON)
+    dy_mean, product = _means(groups, dy, dy * wide)
+    along = (product - dy_mean * mean) * inverse  # the mean of dy times the normalised x
+    gain = scale * inverse
+    slope = gain * along * inverse
+    dx = (
+        dy * _spread(gain, x) - wide * _spread(slope, x) + _spread(slope * mean - gain * dy_mean, x)
+    )
+    count = x.size // mean.size
+    return dx.astype(x.dtype), count * along.sum(0), count * dy_mean.sum(0)
+
+
+_batch_norm.defvjp(_forward, _backward)
+
+
+def _means(groups: int, *arrays: jax.Array) -> list[jax.Array]:
+    """`[groups, channels]` means of each array.
+
+    XLA spreads a sum over all pixels across only a few of a GPU's cores. Short runs of pixels fill
+    it, and the barrier keeps XLA from joining the two sums again.
+    """
+    batch, height, width, channels = arrays[0].shape
+    run = max(length for length in range(1, RUN + 1) if height * width % length == 0)
+    parts = [x.reshape(batch // groups, groups, -1, run, channels).sum(3) for x in arrays]
+    sums = jnp.stack(jax.lax.optimization_barrier(parts)).sum((1, 3))
+    return list(sums * (groups / (batch * height * width)))
+
+
+def _spread(values: jax.Array, like: jax.Array) -> jax.Array:
+    """`[groups, channels]` values, shaped to broadcast against the batch."""
+    return jnp.tile(values, (len(like) // len(values), 1))[:, None, None]

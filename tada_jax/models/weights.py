@@ -1,0 +1,113 @@
+"""A network's first weights: pretrained ones from safetensors files, and random ones."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+import jax
+import numpy as np
+import safetensors.numpy
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from tada_jax.errors import UserError, some
+from tada_jax.models.base import Segmenter
+
+Variables = dict[str, Any]
+FILE_NAME = "model.safetensors"
+
+
+def initial_variables(model: Segmenter, weights: str, seed: int) -> Variables:
+    """Random variables, with the backbone's read from `weights` unless that is empty."""
+    shapes = shapes_of(model, jax.ShapeDtypeStruct((1, 56, 56, 3), np.float32))
+    given = convert(model, read(weights), shapes, weights) if weights else {}
+    return fill(shapes, seed, given)
+
+
+def shapes_of(module: nn.Module, *inputs: jax.ShapeDtypeStruct) -> dict[tuple, tuple]:
+    variables = jax.eval_shape(lambda *inputs: module.init(jax.random.key(0), *inputs), *inputs)
+    return {path: leaf.shape for path, leaf in flatten_dict(variables).items()}
+
+
+def fill(shapes: dict[tuple, tuple], seed: int, given: dict[tuple, np.ndarray]) -> Variables:
+    """Initialises what is not `given`, by its name. NumPy spares compiling a program a shape."""
+    rng = np.random.default_rng(seed)
+
+    def initial(name: str, shape: tuple[int, ...]) -> np.ndarray:
+        if name.endswith(("kernel", "filter")):
+            inputs = math.prod(shape[1:]) if name.endswith("filter") else shape[0]
+            return rng.standard_normal(shape, np.float32) / math.sqrt(inputs)
+        if name.endswith("enlarger"):  # begins as nearest-neighbour upsampling (ICNR)
+            return np.repeat(initial("kernel", (shape[0], 1, shape[2])), shape[1], 1)
+        if name.endswith(("classifier", "positions", "token")):
+            return rng.standard_normal(shape, np.float32) * 0.01
+        return np.full(shape, name.startswith(("scale", "variance", "gain")), np.float32)
+
+    return unflatten_dict(
+        {
+            path: given[path] if path in given else initial(path[-1], shape)
+            for path, shape in shapes.items()
+        }
+    )
+
+
+def read(weights: str) -> dict[str, np.ndarray]:
+    """Reads a safetensors file, a folder that holds one, or a Hugging Face repository."""
+    path = Path(weights).expanduser()
+    if path.is_dir():
+        path /= FILE_NAME
+    elif not path.exists() and re.fullmatch(r"\w[\w.-]*/[\w.-]+(?<!\.safetensors)", weights):
+        path = _download(weights)
+    try:
+        return safetensors.numpy.load_file(path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise UserError(
+            f"cannot read the weights {path}: {error}. model.weights takes a .safetensors file, "
+            "a Hugging Face repository, or '' for a random start."
+        ) from error
+
+
+def _download(repository: str) -> Path:
+    import huggingface_hub  # slow to import, and most starts do not need it
+
+    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, FILE_NAME), str):
+        return Path(cached)
+    try:
+        return Path(huggingface_hub.hf_hub_download(repository, FILE_NAME))
+    except OSError as error:
+        raise UserError(
+            f"cannot download {FILE_NAME} of {repository} from the Hugging Face hub "
+            f"({type(error).__name__}). Check the name and the network, or fetch the file "
+            "elsewhere and pass --config.model.weights=PATH."
+        ) from error
+
+
+def convert(
+    model: Segmenter, tensors: dict[str, np.ndarray], shapes: dict[tuple, tuple], origin: str
+) -> dict[tuple, np.ndarray]:
+    """Renames and transposes a PyTorch checkpoint. It must fit the backbone exactly."""
+    paths = {".".join(path[2:]): path for path in shapes if path[1] == "backbone"}
+    converted, misfits = {}, []
+    for original, tensor in tensors.items():
+        if re.search(model.unused, original):
+            continue
+        name = original
+        for pattern, replacement in model.renames:
+            name = re.sub(pattern, replacement, name)
+        if name.endswith("kernel"):
+            tensor = tensor.T
+        elif name.endswith("filter"):
+            tensor = np.moveaxis(tensor, 1, -1)
+        if name in paths and tensor.shape == shapes[paths[name]]:
+            converted[paths[name]] = np.ascontiguousarray(tensor, np.float32)
+        else:
+            misfits.append(original)
+    missing = [name for name, path in paths.items() if path not in converted]
+    if misfits or missing:
+        raise UserError(
+            f"the weights {origin} do not fit this model. Without a place in it: "
+            f"{some(misfits) or 'none'}. Missing: {some(missing) or 'none'}. "
+            "Check that model.name and model.weights agree."
+        )
+    return converted
