@@ -1,0 +1,131 @@
+"""The settings of a run. docs/configuration.md explains each."""
+
+import json
+import os
+import runpy
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from tada_jax import shipped
+from tada_jax.errors import UserError, suggest
+
+AUTO = "auto"  # a value that is chosen from the data and the device when training starts
+
+
+def base(task: str) -> ConfigDict:
+    """Every key, at the TADA paper's value. `recipes.apply` adds the method."""
+    return ConfigDict(
+        {
+            "task": task,
+            "data_root": "",
+            "steps": 250_000,
+            "seed": 0,
+            "batch": AUTO,
+            "data": {
+                "source_size": (1280, 720),
+                "target_size": (1024, 512),
+                "crop": 512,
+                "score_size": (),
+                "shots": "",
+                "shot_list": "",
+                "flip": False,
+                "zoom": 1.0,
+                "aim_shots": False,
+                "rare_classes": False,
+                "cache": AUTO,
+            },
+            "model": {
+                "name": "resnet101",
+                "weights": AUTO,
+                "rates": (6, 12, 18, 24),
+                "frozen_share": 0.0,
+                "dtype": AUTO,
+                "remat": False,
+            },
+            "optimizer": {
+                "name": "sgd",
+                "backbone_rate": 2.5e-4,
+                "head_rate": 2.5e-3,
+                "weight_decay": 5e-4,
+                "warmup": 0.0,
+                "power": 0.9,
+                "teacher_decay": 0.99,
+            },
+            "log_every": 100,
+            "checkpoint_every": AUTO,
+            "profile": (),
+        },
+        type_safe=False,
+    )
+
+
+def load(name: str, overrides: Iterable[tuple[str, str]] = ()) -> ConfigDict:
+    """Runs `get_config` of the file or shipped config `name[:variant]`, then applies overrides."""
+    file, colon, variant = name.rpartition(":")
+    if not colon or os.sep in variant:
+        file, variant = name, ""
+    namespace = runpy.run_path(str(shipped.locate(file, "configs")))
+    if "get_config" not in namespace:
+        raise UserError(f"{file} defines no get_config().")
+    config = namespace["get_config"](*([variant] if variant else []))
+    return override(config, overrides)
+
+
+def override(config: ConfigDict, overrides: Iterable[tuple[str, str]]) -> ConfigDict:
+    """Sets dotted keys from text, which is read as the type of the value it replaces."""
+    for key, text in overrides:
+        current = flatten(config)
+        if key not in current:
+            raise UserError(f"unknown config key '{key}'. {suggest(key, current)}")
+        config.update_from_flattened_dict({key: _parse(key, text, current[key])})
+    return config
+
+
+# What a key that is AUTO takes instead, where that is not text.
+_AUTO_TYPES: dict[str, Any] = {"steps": 0, "batch": 0, "checkpoint_every": 0, "data.crop": 0}
+_AUTO_TYPES |= {"data.source_size": (), "data.target_size": ()}
+
+
+def _parse(key: str, text: str, current: Any) -> Any:
+    like = _AUTO_TYPES.get(key, current)
+    if isinstance(like, str) or (key in _AUTO_TYPES and text == AUTO):
+        return text
+    try:
+        if isinstance(like, bool):
+            return {"true": True, "false": False}[text.lower()]
+        if isinstance(like, tuple | list):
+            parts = text.lower().strip("()[] ").replace("x", ",").split(",")
+            return tuple(int(part) for part in parts if part.strip())
+        if float(text) == type(like)(float(text)):
+            return type(like)(float(text))
+    except (KeyError, ValueError, OverflowError):
+        pass
+    expected = {bool: "true or false", int: "a whole number", float: "a number"}
+    raise UserError(
+        f"{key} takes {expected.get(type(like), 'whole numbers, as in 1024,512')}, not '{text}'."
+    )
+
+
+def flatten(config: ConfigDict) -> dict[str, Any]:
+    flat = {}
+    for key, value in config.items():
+        if isinstance(value, ConfigDict):
+            flat |= {f"{key}.{inner}": item for inner, item in flatten(value).items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def from_json(text: str) -> ConfigDict:
+    def tuples(fields: dict[str, Any]) -> dict[str, Any]:
+        return {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}
+
+    return ConfigDict(json.loads(text, object_hook=tuples), type_safe=False)
+
+
+def cache_home() -> Path:
+    """Where decoded images and compiled programs are kept by default."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tada-jax")

@@ -1,0 +1,23 @@
+"""The ways to train, one a file, by name."""
+
+from typing import Any
+
+from tada_jax.errors import UserError, suggest
+from tada_jax.methods.base import Method
+from tada_jax.methods.supervised import Oracle, Source
+from tada_jax.methods.tada import Tada
+from tada_jax.methods.tada_plus import TadaPlus
+from tada_jax.taxonomy import Taxonomy
+
+METHODS: dict[str, type[Method]] = {
+    "source": Source,
+    "oracle": Oracle,
+    "tada": Tada,
+    "tada_plus": TadaPlus,
+}
+
+
+def build(taxonomy: Taxonomy, has_shots: bool, name: str, **options: Any) -> Method:
+    if name not in METHODS:
+        raise UserError(f"unknown method '{name}'. {suggest(name, METHODS)}")
+    return METHODS[name](taxonomy, has_shots, **options)

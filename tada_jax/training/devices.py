@@ -1,0 +1,79 @@
+"""The devices present, how a batch is laid over them, and how to compute on them."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from tada_jax.config import AUTO, cache_home
+from tada_jax.errors import UserError, suggest
+from tada_jax.models.base import Compute
+
+
+def keep_compiled_programs() -> None:
+    """Switches JAX's persistent compilation cache on, unless the user has placed it already."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", str(cache_home() / "programs"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def join_hosts(cluster: str) -> None:
+    """Joins the other processes: as Slurm or a TPU pod says if AUTO, else by `HOST:PORT,COUNT,RANK`."""
+    try:
+        if cluster == AUTO:
+            jax.distributed.initialize()
+        else:
+            address, count, rank = cluster.split(",")
+            jax.distributed.initialize(address, int(count), int(rank))
+    except ValueError as error:
+        raise UserError(
+            f"cannot join the other hosts ({error}). Outside Slurm and TPU pods, "
+            "pass --distributed=HOST:PORT,COUNT,RANK."
+        ) from error
+
+
+def compute(dtype: str = AUTO, remat: bool = False) -> Compute:
+    device = jax.local_devices()[0]
+    if dtype == AUTO:
+        dtype = "bfloat16" if has_fast_bfloat16(device) else "float32"
+    if dtype not in (known := ("bfloat16", "float32")):
+        raise UserError(f"unknown model.dtype '{dtype}'. {suggest(dtype, known)}")
+    return Compute(dtype, device.platform, remat)
+
+
+def has_fast_bfloat16(device: Any) -> bool:
+    if device.platform == "gpu":  # NVIDIA's since Ampere; AMD's capability is not a number
+        capability = str(device.compute_capability).split(".")[0]
+        return capability.isdecimal() and int(capability) >= 8
+    if device.platform == "cpu":  # before 0.12, XLA's CPU products do not use these instructions
+        with contextlib.suppress(OSError):
+            return (
+                jax.__version_info__ >= (0, 12)
+                and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+            )
+    return device.platform == "tpu"
+
+
+class Layout:
+    """Data parallelism: every device has the whole state and a slice of the batch."""
+
+    def __init__(self, batch: int) -> None:
+        if batch % (count := jax.device_count()):
+            raise UserError(
+                f"a batch of {batch} does not divide over {count} devices. Pass "
+                f"--config.batch={batch + -batch % count}, or hide devices with CUDA_VISIBLE_DEVICES."
+            )
+        mesh = Mesh(np.array(sorted(jax.devices(), key=lambda d: d.process_index)), "batch")
+        self.whole = NamedSharding(mesh, PartitionSpec())
+        self.sliced = NamedSharding(mesh, PartitionSpec("batch"))
+        per_host = batch // jax.process_count()
+        self.share = range(jax.process_index() * per_host, (jax.process_index() + 1) * per_host)
+
+    def replicate(self, tree: Any) -> Any:
+        return jax.make_array_from_process_local_data(self.whole, tree)
+
+    def shard(self, share: Any) -> Any:
+        return jax.make_array_from_process_local_data(self.sliced, share)

@@ -1,0 +1,43 @@
+"""SGD as in the paper, and AdamW. The backbone has one rate and everything else another."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from tada_jax.errors import UserError, suggest
+
+
+def build(
+    steps: int,
+    name: str,
+    backbone_rate: float,
+    head_rate: float,
+    weight_decay: float,
+    warmup: float,
+    power: float,
+) -> optax.GradientTransformation:
+    """Rates rise over the first `warmup` share of the steps and decay as (1 - t / steps)^power."""
+
+    def schedule(step: Any) -> jax.Array:
+        return jnp.minimum((step + 1) / max(warmup * steps, 1), 1) * (1 - step / steps) ** power
+
+    def descend(updates: Any, _: Any) -> Any:
+        return {
+            group: optax.tree.scale(-(backbone_rate if group == "backbone" else head_rate), tree)
+            for group, tree in updates.items()
+        }
+
+    def matrices(params: Any) -> Any:
+        return jax.tree.map(lambda leaf: leaf.ndim > 1, params)
+
+    directions = {
+        "sgd": [optax.add_decayed_weights(weight_decay), optax.trace(0.9)],
+        "adamw": [optax.scale_by_adam(), optax.add_decayed_weights(weight_decay, matrices)],
+    }
+    if name not in directions:
+        raise UserError(f"unknown optimizer '{name}'. {suggest(name, directions)}")
+    return optax.chain(
+        *directions[name], optax.scale_by_schedule(schedule), optax.stateless(descend)
+    )

@@ -1,0 +1,43 @@
+"""From a config to the plain objects that training and inference take."""
+
+import dataclasses
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from tada_jax import models
+from tada_jax.config import AUTO, cache_home
+from tada_jax.data import inventory
+from tada_jax.data import task as tasks
+from tada_jax.data.cache import Cache
+from tada_jax.errors import Problems
+from tada_jax.models.base import Segmenter
+from tada_jax.training import devices
+
+
+def open_cache(config: ConfigDict) -> Cache:
+    place = config.data.cache
+    if place in ("off", ""):
+        return Cache(None)
+    return Cache(cache_home() / "images" if place == AUTO else Path(place).expanduser())
+
+
+def survey(config: ConfigDict, problems: Problems) -> tuple[tasks.Task, inventory.Inventory]:
+    """The config's task and its files. The mistakes that are cheap to find go to `problems`."""
+    task = tasks.parse(config.task, config.data_root, problems)
+    plan = task.shots
+    with problems.caught("data.shots"):
+        if config.data.shots != "":
+            plan = dataclasses.replace(
+                plan, per_class=tasks.shot_count(str(config.data.shots)), listed=None
+            )
+    if config.data.shot_list:
+        plan = dataclasses.replace(plan, listed=Path(config.data.shot_list).expanduser())
+    task = dataclasses.replace(task, shots=plan)
+    return task, inventory.take(task, open_cache(config), config.seed, problems)
+
+
+def build_model(config: ConfigDict, classes: int) -> Segmenter:
+    settings = config.model
+    compute = devices.compute(settings.dtype, settings.remat)
+    return models.build(settings.name, classes, compute, settings.rates, settings.frozen_share)

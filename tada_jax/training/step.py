@@ -1,0 +1,90 @@
+"""The one training step. It does not know which method it runs."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from tada_jax.methods.base import Batch, Method, Networks, Result
+from tada_jax.models.base import Segmenter
+from tada_jax.models.weights import Variables
+from tada_jax.training.state import TrainState, merge
+
+
+class Report(NamedTuple):
+    """What a step leaves on the device for the log."""
+
+    scalars: dict[str, jax.Array]
+    pictures: dict[str, jax.Array]  # uint8, of the batch's first image
+
+
+def gradients(
+    model: Segmenter, method: Method, state: TrainState, batch: Batch, key: jax.Array
+) -> tuple[Variables, tuple[Result, Variables]]:
+    """The gradient for the student and the extras, the method's result, and the new statistics."""
+    batch = {
+        name: crops._replace(images=crops.images / jnp.float32(255))
+        for name, crops in batch.items()
+    }
+
+    def loss(params: Variables) -> tuple[jax.Array, tuple[Result, Variables]]:
+        student, extras = _split(params, state)
+        teacher = merge(state.teacher, state.frozen)
+        networks = Networks(model, merge(student, state.frozen), teacher, state.statistics, extras)
+        result = method.loss(networks, batch, key)
+        return sum(result.terms.values(), jnp.zeros(())), (result, networks.statistics)
+
+    return jax.grad(loss, has_aux=True)(state.student | state.extras)
+
+
+def train_step(
+    model: Segmenter,
+    optimizer: optax.GradientTransformation,
+    teacher_decay: float,
+    method: Method,
+    state: TrainState,
+    batch: Batch,
+) -> tuple[TrainState, Report]:
+    key = jax.random.fold_in(jax.random.key(state.seed), state.step)
+    grads, (result, statistics) = gradients(model, method, state, batch, key)
+    params = state.student | state.extras
+    updates, moments = optimizer.update(grads, state.optimizer, params)
+    student, extras = _split(optax.apply_updates(params, updates), state)
+    # Early on the teacher is the plain mean of the students so far.
+    pace = jnp.maximum(1 / (state.step + 1), 1 - teacher_decay)
+    state = state._replace(
+        step=state.step + 1,
+        student=student,
+        teacher=optax.incremental_update(student, state.teacher, pace),
+        statistics=statistics,
+        extras=extras,
+        optimizer=moments,
+    )
+    scalars = {"loss": sum(result.terms.values(), jnp.zeros(()))} | result.terms | result.measures
+    pictures = {
+        name: (batch[0] * 255 if batch.ndim == 4 else batch[0]).astype(jnp.uint8)
+        for name, batch in result.pictures.items()
+    }
+    return state, Report(scalars, pictures)
+
+
+def compile_step(
+    model: Segmenter,
+    optimizer: optax.GradientTransformation,
+    teacher_decay: float,
+    whole: jax.sharding.Sharding | None = None,
+) -> Callable[[Method, TrainState, Batch], tuple[TrainState, Report]]:
+    """`train_step` as one program for each form of the method. It consumes the state it is given."""
+    step = functools.partial(train_step, model, optimizer, teacher_decay)
+    options = model.compute.compiler_options
+    return jax.jit(
+        step, static_argnums=0, donate_argnums=1, out_shardings=whole, compiler_options=options
+    )
+
+
+def _split(params: Any, state: TrainState) -> tuple[Variables, Variables]:
+    student = {group: params[group] for group in state.student}
+    return student, {group: params[group] for group in state.extras}

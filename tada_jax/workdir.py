@@ -1,0 +1,94 @@
+"""The folder of a run. With its checkpoints it is all that prediction needs."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+from ml_collections import ConfigDict
+
+from tada_jax import config as configs
+from tada_jax.errors import UserError, some
+from tada_jax.taxonomy import Taxonomy
+
+FORMAT = 1
+# Settings that may change when a run resumes, since they do not change what it computes.
+HARMLESS = ("task", "data_root", "log_every", "checkpoint_every", "profile")
+HARMLESS += ("data.cache", "data.score_size", "data.shot_list", "model.remat")
+
+
+class Workdir:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.checkpoints = self.path / "checkpoints"
+
+    @property
+    def started(self) -> bool:
+        return (self.path / "config.json").exists()
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return any(folder.name.isdecimal() for folder in self.checkpoints.glob("*"))
+
+    def config(self) -> ConfigDict:
+        if not self.started:
+            raise UserError(f"{self.path} holds no run: it has no config.json.")
+        config = configs.from_json((self.path / "config.json").read_text("utf-8"))
+        if config.get("format") != FORMAT:
+            raise UserError(
+                f"{self.path} was not written by this version of tada-jax, or an older one."
+            )
+        del config.format
+        return config
+
+    def taxonomy(self) -> Taxonomy:
+        fields = self.read("classes.json")
+        rows = {key: tuple(map(tuple, fields[key])) for key in ("candidates", "colours")}
+        return Taxonomy(tuple(fields["source"]), tuple(fields["target"]), **rows)
+
+    def begin(self, config: ConfigDict, taxonomy: Taxonomy, shots: dict[str, list[str]]) -> None:
+        self.write("classes.json", dataclasses.asdict(taxonomy))
+        self.write("shots.json", shots)
+        self.write("config.json", {"format": FORMAT} | config.to_dict())
+
+    def refuse_another_run(
+        self, config: ConfigDict, taxonomy: Taxonomy, shots: dict[str, list[str]]
+    ) -> None:
+        before, now = configs.flatten(self.config()), configs.flatten(config)
+        changes = [
+            f"{key} was {before.get(key)!r} and is {now.get(key)!r}"
+            for key in sorted(before.keys() | now.keys())
+            if before.get(key) != now.get(key) and key not in HARMLESS
+        ]
+        if dataclasses.replace(self.taxonomy(), colours=taxonomy.colours) != taxonomy:
+            changes.append("the classes or their map have changed")
+        stored = self.read("shots.json")
+        if moved := [name for name in stored | shots if stored.get(name) != shots.get(name)]:
+            changes.append(f"the shots of {some(moved)} have changed")
+        if changes:
+            raise UserError(
+                f"{self.path} holds another run: {'; '.join(changes)}. Use a new workdir."
+            )
+
+    @contextlib.contextmanager
+    def lock(self) -> Iterator[None]:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            held = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(f"another process is training in {self.path}.") from None
+        except OSError as error:
+            raise UserError(f"cannot write to {self.path}: {error.strerror}.") from error
+        with held:
+            yield
+
+    def read(self, name: str) -> Any:
+        return json.loads((self.path / name).read_text("utf-8"))
+
+    def write(self, name: str, value: Any) -> None:
+        part = self.path / f".{name}.part"
+        part.write_text(json.dumps(value, indent=1, ensure_ascii=False) + "\n", "utf-8")
+        part.replace(self.path / name)
