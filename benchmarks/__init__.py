@@ -1,0 +1,1 @@
+"""Speed beside PyTorch, and tables of accuracy. Run each with `python -m benchmarks.NAME`."""

@@ -1,0 +1,95 @@
+"""Trains each variant with each seed, skips the runs that are finished, and prints the table.
+
+A variant is one of the config's, or one of the ablations below, optionally followed by overrides:
+`"tada_plus data.zoom=2"`. The seed also draws the shots.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import re
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from tada_jax import commands, config
+from tada_jax.report.tables import table
+
+ABLATIONS = {
+    "no_shot_loss": "tada_plus method.marked_weight=0 method.unmarked_weight=0 method.dice_weight=0",
+    "no_dice": "tada_plus method.dice_weight=0",
+    "no_aim": "tada_plus data.aim_shots=false",
+    "no_rare_classes": "tada_plus data.rare_classes=false",
+    "no_balance": "tada_plus method.balance=0",
+    "no_set_loss": "tada_plus method.randomise=true",
+    "no_flip_zoom": "tada_plus data.flip=false data.zoom=1",
+}
+
+
+def folder(options: argparse.Namespace, variant: str, seed: int) -> Path:
+    name = " ".join([Path(options.config).stem, variant, *(s for s in options.set if "/" not in s)])
+    return options.workdir / re.sub(r"[^\w.=,-]+", "+", name) / str(seed)
+
+
+def train(options: argparse.Namespace, variant: str) -> None:
+    name, *settings = ABLATIONS.get(variant, variant).split()
+    for seed in options.seeds:
+        workdir, start = folder(options, variant, seed), time.perf_counter()
+        if (workdir / "results.json").exists():
+            continue
+        pairs = [
+            setting.partition("=")[::2] for setting in (*options.set, *settings, f"seed={seed}")
+        ]
+        commands.train(config.load(f"{options.config}:{name}", pairs), workdir)
+        (workdir / "seconds.json").write_text(json.dumps(time.perf_counter() - start))
+
+
+def row(options: argparse.Namespace, variant: str) -> list[str]:
+    folders = [folder(options, variant, seed) for seed in options.seeds]
+    results = [json.loads((f / "results.json").read_text()) for f in folders]
+    times = [json.loads(file.read_text()) for f in folders if (file := f / "seconds.json").exists()]
+
+    def spread(key: str) -> str:
+        values = [result[key] for result in results if result[key] is not None]
+        deviation = f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else ""
+        return f"{statistics.mean(values):.1f}{deviation}" if values else "-"
+
+    means = {
+        name: statistics.mean(r["iou"][name] or 0 for r in results) for name in results[0]["iou"]
+    }
+    worst = min(means, key=means.__getitem__)
+    minutes = f"{statistics.mean(times) / 60:.1f}" if times else "-"
+    return [
+        variant,
+        spread("miou"),
+        spread("miou_inconsistent"),
+        f"{worst} {means[worst]:.1f}",
+        minutes,
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--config", default="camvid_kitti")
+    parser.add_argument(
+        "--variants",
+        nargs="+",
+        default=["source", "dacs", "tada", "tada_plus", "oracle", *ABLATIONS],
+    )
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for every run")
+    parser.add_argument("--workdir", type=Path, default=Path("runs/accuracy"))
+    parser.add_argument("--jobs", type=int, default=1, help="variants to train at the same time")
+    options = parser.parse_args()
+
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(train, [options] * len(options.variants), options.variants))
+    header = ["variant", "mIoU", "inconsistent", "worst class", "minutes a run"]
+    print(table([header, *(row(options, variant) for variant in options.variants)], "<>><>"))
+
+
+if __name__ == "__main__":
+    main()

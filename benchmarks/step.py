@@ -1,0 +1,185 @@
+"""Times one training step, ours beside PyTorch's, on whatever device is present.
+
+Each form is a process of its own. They compile at the same time, and are then timed one by one.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tada_jax import methods, models
+from tada_jax.data.batches import Crops
+from tada_jax.report.tables import table
+from tada_jax.taxonomy import UNLABELLED, Taxonomy, distinct_colour
+from tada_jax.training import devices
+
+FORMS = ("jax", "float32", "bfloat16", "compile", "compile-graphs")
+
+
+class Contender(NamedTuple):
+    device: str
+    run: Callable[[int], float]  # takes that many steps, waits for them, and gives the last loss
+    memory: Callable[[], int]  # the most bytes that the device has held; 0 on a CPU
+
+
+def workload(classes: int, batch: int, crop: int) -> tuple[Taxonomy, dict[str, Crops]]:
+    """Random images under blocky labels. The first three source classes are split in two."""
+    splits = min(3, classes // 2)
+    candidates = [(c, classes - 1 - c) if c < splits else (c,) for c in range(classes - splits)]
+    names = tuple(map(str, range(classes)))
+    colours = tuple(map(distinct_colour, range(classes)))
+    taxonomy = Taxonomy(names[: len(candidates)], names, tuple(candidates), colours)
+    rng = np.random.default_rng(0)
+
+    def crops(values: list[int]) -> Crops:
+        block = np.arange(crop) * 6 // crop
+        labels = rng.choice(np.array(values, np.uint8), (batch, 6, 6))[:, block][:, :, block]
+        images = rng.integers(256, size=(batch, crop, crop, 3), dtype=np.uint8)
+        return Crops(images, labels, np.zeros(batch, np.uint8), np.ones(batch, bool))
+
+    return taxonomy, {
+        "source": crops([*range(len(candidates)), UNLABELLED]),
+        "target": crops([UNLABELLED]),
+        "shots": crops([0] + [UNLABELLED] * 5),
+    }
+
+
+def ours(options: argparse.Namespace) -> Contender:
+    import jax
+
+    from tada_jax.models.weights import initial_variables
+    from tada_jax.training import optimizer, state, step
+
+    taxonomy, batch = workload(options.classes, options.batch, options.crop)
+    compute = devices.compute(options.dtype, options.remat)
+    model = models.build(options.model, options.classes, compute, frozen_share=options.frozen_share)
+    method = methods.build(taxonomy, True, options.method).at(1.0)
+    name = "sgd" if options.method == "tada" else "adamw"
+    descent = optimizer.build(250_000, name, 2.5e-4, 2.5e-3, 5e-4, 0.0, 0.9)
+    train_step = step.compile_step(model, descent, 0.99)
+    first = state.create(model, initial_variables(model, "", 0), method.init(model, 0), descent, 0)
+    current, batch = jax.device_put((first, batch))
+    device = jax.local_devices()[0]
+
+    def run(steps: int) -> float:
+        nonlocal current
+        for _ in range(steps):
+            current, report = train_step(method, current, batch)
+        return float(report.scalars["loss"])
+
+    def memory() -> int:
+        # The allocator's own peak would count the scratch space of autotuning.
+        if device.platform == "cpu":
+            return 0
+        sizes = train_step.lower(method, current, batch).compile().memory_analysis()
+        return sizes.argument_size_in_bytes + sizes.temp_size_in_bytes
+
+    return Contender(f"{device.device_kind}, JAX {jax.__version__}, {compute.dtype}", run, memory)
+
+
+def pytorch(options: argparse.Namespace) -> Contender:
+    import torch
+
+    from benchmarks.torch_step import Trainer
+    from tada_jax.models.base import Compute
+
+    torch.backends.cudnn.benchmark = True
+    taxonomy, batch = workload(options.classes, options.batch, options.crop)
+    gpu = torch.cuda.is_available()
+    device = "cuda" if gpu else "cpu"
+    like = models.build(
+        options.model, options.classes, Compute(), frozen_share=options.frozen_share
+    )
+    trainer = Trainer(like, taxonomy, options.method, options.worker, device)
+    batch = {
+        name: Crops(*(torch.tensor(x, device=device) for x in crops))
+        for name, crops in batch.items()
+    }
+
+    def run(steps: int) -> float:
+        if gpu:
+            torch.cuda.reset_peak_memory_stats()
+        return [trainer.step(batch) for _ in range(steps)][-1].item()
+
+    name = f"{torch.cuda.get_device_name() if gpu else 'cpu'}, PyTorch {torch.__version__}"
+    return Contender(name, run, torch.cuda.max_memory_allocated if gpu else lambda: 0)
+
+
+def work(options: argparse.Namespace) -> None:
+    """Warms up, says so, waits for its turn, and answers with a line of JSON."""
+    contender = (ours if options.worker == "jax" else pytorch)(options)
+    contender.run(1 if "cpu" in contender.device else 4)
+    memory = contender.memory() if options.worker == "jax" else None
+    print("ready", flush=True)
+    input()
+
+    def seconds(steps: int) -> float:
+        start = time.perf_counter()
+        if not np.isfinite(contender.run(steps)):
+            raise FloatingPointError("the loss is not finite")
+        return (time.perf_counter() - start) / steps
+
+    steps = max(1, round(0.4 / seconds(1)))
+    times = [seconds(steps) for _ in range(options.rounds)]
+    print(
+        json.dumps(
+            {"device": contender.device, "times": times, "bytes": memory or contender.memory()}
+        )
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="resnet101", choices=models.MODELS)
+    parser.add_argument("--method", default="tada", choices=("tada", "tada_plus"))
+    for name, default in {
+        "crop": 512,
+        "batch": 2,
+        "classes": 19,
+        "rounds": 5,
+        "frozen-share": 0.0,
+    }.items():
+        parser.add_argument(f"--{name}", type=type(default), default=default)
+    parser.add_argument("--dtype", default="auto")
+    parser.add_argument("--remat", action="store_true")
+    parser.add_argument("--forms", nargs="+", default=FORMS[:4], choices=FORMS)
+    parser.add_argument("--pause", action="store_true", help="wait for Enter before timing")
+    parser.add_argument("--worker", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.worker:
+        return work(options)
+
+    command = [sys.executable, "-m", "benchmarks.step", *sys.argv[1:], "--worker"]
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    env = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    workers = {form: subprocess.Popen([*command, form], env=env, **pipes) for form in options.forms}
+    ready = {form: worker for form, worker in workers.items() if "ready\n" in (worker.stdout or ())}
+    if options.pause:
+        input("Compiled. Press Enter when the machine is quiet.\n")
+
+    rows, first = [("form", "ms a step", "range", "ratio", "GB", "device")], 0.0
+    for form, worker in ready.items():
+        result = json.loads(worker.communicate("\n")[0].splitlines()[-1])
+        times = [1000 * seconds for seconds in result["times"]]
+        median = statistics.median(times)
+        first = first or median
+        memory = f"{result['bytes'] / 1e9:.1f}" if result["bytes"] else "-"
+        spread = f"{min(times):.1f}-{max(times):.1f}"
+        rows.append(
+            (form, f"{median:.1f}", spread, f"{median / first:.2f}", memory, result["device"])
+        )
+    print(table(rows, "<>>>><"))
+    if failed := workers.keys() - ready.keys():
+        sys.exit(f"failed: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
