@@ -94,17 +94,25 @@ class NormGelu(nn.LayerNorm):
         return functional.gelu(super().forward(x.permute(0, 2, 3, 1))).permute(0, 3, 1, 2)
 
 
-def decoder(like: dinov2.Dinov2) -> nn.Module:
-    half, quarter = like.width // 2, like.width // 4
-    return nn.Sequential(
-        nn.ConvTranspose2d(like.width, half, 2, 2),
-        NormGelu(half, 1e-6),
-        nn.ConvTranspose2d(half, quarter, 2, 2),
-        NormGelu(quarter, 1e-6),
-        nn.Conv2d(quarter, quarter, 3, padding=1, bias=False),
-        NormGelu(quarter, 1e-6),
-        nn.Conv2d(quarter, like.classes, 1),
-    )
+class Decoder(nn.Module):
+    def __init__(self, like: dinov2.Dinov2) -> None:
+        super().__init__()
+        half, quarter = like.width // 2, like.width // 4
+        self.coarse = nn.Conv2d(like.width, like.classes, 1, bias=False)
+        self.fine = nn.Sequential(
+            nn.ConvTranspose2d(like.width, half, 2, 2, bias=False),
+            NormGelu(half, 1e-6),
+            nn.ConvTranspose2d(half, quarter, 2, 2, bias=False),
+            NormGelu(quarter, 1e-6),
+            nn.Conv2d(quarter, quarter, 3, padding=1, bias=False),
+            NormGelu(quarter, 1e-6),
+            nn.Conv2d(quarter, like.classes, 1),
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.fine(x) + functional.interpolate(
+            self.coarse(x), scale_factor=4, mode="bilinear"
+        )
 
 
 class Segmenter(nn.Module):
@@ -116,7 +124,7 @@ class Segmenter(nn.Module):
             self.backbone, self.head = ResNet(like), Aspp(like)
         else:
             assert isinstance(like, dinov2.Dinov2)
-            self.backbone, self.head = Transformer(like), decoder(like)
+            self.backbone, self.head = Transformer(like), Decoder(like)
         self.register_buffer("mean", torch.tensor(base.IMAGENET_MEAN)[:, None, None])
         self.register_buffer("deviation", torch.tensor(base.IMAGENET_DEVIATION)[:, None, None])
 

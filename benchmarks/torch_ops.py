@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from tada_jax.ops.augment import LUMA
-from tada_jax.taxonomy import UNLABELLED
+from tada_jax.taxonomy import PADDING, UNLABELLED
 
 
 def mean_over(values: Tensor, mask: Tensor) -> Tensor:
@@ -83,3 +83,23 @@ def contrastive_loss(
     losses = ((similarity.exp() + negatives).log() - similarity) * certainty[:, None] * certainty
     positives = (pairs & same).sum(1)
     return mean_over((losses * (pairs & same)).sum(1) / positives.clamp(min=1), positives > 0)
+
+
+def surprise(p: Tensor) -> Tensor:
+    return -p.clamp(min=1e-30).log()
+
+
+def balanced_mean(values: Tensor, labels: Tensor, classes: int) -> Tensor:
+    shares = torch.histc(labels.float(), 256, 0, 256) / labels.numel()
+    weights = (shares + 0.002).rsqrt()[labels] * (labels < classes)
+    return (values * weights).sum() / weights.sum().clamp(min=1)
+
+
+def shot_loss(probabilities: Tensor, labels: Tensor, focus: Tensor) -> Tensor:
+    p = probabilities[torch.arange(len(focus), device=focus.device), focus] * (labels != PADDING)
+    truth = labels == focus[:, None, None]
+    pixels = truth.sum((1, 2))
+    marked = (surprise(p) * truth).sum((1, 2)) / pixels.clamp(min=0.01 * p[0].numel())
+    unmarked = mean_over(surprise(1 - p) * (labels == UNLABELLED), labels != PADDING)
+    dice = 1 - (2 * (p * truth).sum((1, 2)) + 1) / (p.sum((1, 2)) + pixels + 1)
+    return 0.1 * marked.mean() + unmarked + 0.5 * dice.mean()

@@ -13,7 +13,7 @@ from tada_jax.data.batches import Crops
 from tada_jax.models.base import Segmenter
 from tada_jax.taxonomy import PADDING, UNLABELLED, Taxonomy
 
-Uniform = Callable[..., Tensor]  # takes a name and a shape
+Uniform = Callable[..., Tensor]  # takes the number of the draw within the step, and a shape
 
 
 class Projection(nn.Module):
@@ -37,7 +37,7 @@ class Trainer:
     ) -> None:
         self.device, self.half, self.classes = device, form != "float32", like.classes
         self.layout = torch.channels_last if self.half else torch.contiguous_format
-        self.align_corners = like.align_corners
+        self.align_corners, self.sources = like.align_corners, len(taxonomy.source)
         self.student = torch_models.Segmenter(like).to(device, memory_format=self.layout)
         self.teacher = copy.deepcopy(self.student).requires_grad_(False)
         self.projection = Projection(like.depth).to(device)
@@ -108,17 +108,16 @@ class Trainer:
         """Eq. 9 after T: RL and UCT are on."""
         (source, given), (target, bounds), (shot, shot_labels) = map(unpack, batch.values())
         size = given.shape[1:]
-        counts = (self.choices < UNLABELLED).sum(1)
-        labels = self.choices[given, (uniform("labels", *given.shape) * counts[given]).long()]
+        labels = self.randomise(given, uniform)
         _, predicted = self.predict(self.run(self.teacher, source)[1], size)
         labels = torch.where(self.allowed[given, predicted], predicted, labels)
 
         confidence, pseudo_labels = self.predict(self.run(self.teacher, target)[1], size)
         q = torch_ops.mean_over(confidence >= 0.968, bounds != PADDING)
-        from_source = torch_ops.class_mask(labels, uniform("mask", len(labels), self.classes))
+        from_source = torch_ops.class_mask(labels, uniform(1, len(labels), self.classes))
         from_shot = shot_labels < self.classes
         mixed = source.where(from_source[:, None], shot.where(from_shot[:, None], target))
-        mixed = self.perturb(mixed, uniform("noise", 7, len(mixed)))
+        mixed = self.perturb(mixed, uniform(2, 7, len(mixed)))
         pseudo_labels = pseudo_labels.where(bounds != PADDING, PADDING)
         mixed_labels = labels.where(from_source, shot_labels.where(from_shot, pseudo_labels))
         trust = torch.where(from_source | from_shot, 1, q)
@@ -127,12 +126,43 @@ class Trainer:
         source_losses = self.pixel_losses(self.run(self.student, source)[1], labels)
         features, logits = self.run(self.student, mixed)
         mixed_losses = trust * self.pixel_losses(logits, mixed_labels)
-        draws = uniform("cells", features[:, 0].numel())
+        draws = uniform(3, features[:, 0].numel())
         return (
             torch_ops.mean_over(source_losses, labels < self.classes)
             + torch_ops.mean_over(mixed_losses, mixed_labels != PADDING)
             + 0.01 * self.contrast(features, logits, on_mixed, mixed_labels, draws)
         )
+
+    def tada_plus(self, batch: dict[str, Crops], uniform: Uniform) -> Tensor:
+        (source, given), (target, bounds), (shot, shot_labels) = map(unpack, batch.values())
+        size, sources = given.shape[1:], self.sources
+        from_source = torch_ops.class_mask(given, uniform(1, len(given), sources))
+        from_shot = shot_labels < self.classes
+        confidence, pseudo_labels = self.predict(self.run(self.teacher, target)[1], size)
+        q = torch_ops.mean_over(confidence >= 0.968, bounds != PADDING)
+        mixed = source.where(from_source[:, None], shot.where(from_shot[:, None], target))
+        mixed = self.perturb(mixed, uniform(2, 7, len(mixed)))
+        shot = self.perturb(shot, uniform(3, 7, len(shot)))
+
+        # With no BatchNorm in this network, one batch serves all three passes.
+        logits = self.upsample(self.run(self.student, torch.cat([source, mixed, shot]))[1], size)
+        on_source, on_mixed, on_shot = logits.softmax(1).chunk(3)
+        candidates = self.allowed[given].permute(0, 3, 1, 2) & (given < sources)[:, None]
+        source_losses = torch_ops.surprise((on_source * candidates).sum(1))
+        labels = shot_labels.where(from_shot, pseudo_labels.where(bounds != PADDING, PADDING))
+        p = on_mixed.gather(1, labels.clamp(max=self.classes - 1)[:, None])[:, 0]
+        mixed_losses = torch_ops.surprise((on_mixed * candidates).sum(1).where(from_source, p))
+        mixed_losses = mixed_losses * torch.where(from_source | from_shot, 1, q)
+        labels = self.randomise(given, uniform).where(from_source, labels)
+        return (
+            torch_ops.balanced_mean(source_losses, given, sources)
+            + torch_ops.balanced_mean(mixed_losses, labels, self.classes)
+            + torch_ops.shot_loss(on_shot, shot_labels, batch["shots"].focus.long())
+        )
+
+    def randomise(self, given: Tensor, uniform: Uniform) -> Tensor:
+        counts = (self.choices < UNLABELLED).sum(1)
+        return self.choices[given, (uniform(0, *given.shape) * counts[given]).long()]
 
 
 def unpack(crops: Crops) -> tuple[Tensor, Tensor]:

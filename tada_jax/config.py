@@ -16,7 +16,7 @@ AUTO = "auto"  # a value that is chosen from the data and the device when traini
 
 
 def base(task: str) -> ConfigDict:
-    """Every key, at the TADA paper's value. `recipes.apply` adds the method."""
+    """Every key, at the TADA paper's value. `recipes` adds the method."""
     return ConfigDict(
         {
             "task": task,

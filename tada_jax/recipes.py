@@ -6,6 +6,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from tada_jax import methods, models
+from tada_jax.config import base
 from tada_jax.errors import UserError, suggest
 
 _DACS = {"bilateral": False, "randomise": False, "relabel_from": 1.0, "contrast_weight": 0.0}
@@ -40,8 +41,24 @@ DATA: dict[str, dict[str, Any]] = {
 }
 
 
-def split(variant: str, method: str, model: str) -> tuple[str, str]:
-    """The method and the model that `variant` names, each defaulting to the one given."""
+def paper(task: str, variant: str) -> ConfigDict:
+    """The TADA paper's settings. A DINOv2, which the paper does not use, gets AdamW instead."""
+    config = _named(task, variant, "tada", "resnet101")
+    if config.model.name.startswith("dinov2"):
+        _use_adamw(config)
+        config.steps, config.data.crop = 20_000, 504
+    return config
+
+
+def short_run(task: str, variant: str, model: str) -> ConfigDict:
+    """Our best method by default, and rates for a run of a few thousand steps at most."""
+    config = _named(task, variant, "tada_plus", model)
+    _use_adamw(config)
+    return config
+
+
+def _named(task: str, variant: str, method: str, model: str) -> ConfigDict:
+    """The base config with the `method` and `model` given, or those that `variant` names."""
     for word in filter(None, variant.split(",")):
         if word in VARIANTS:
             method = word
@@ -51,24 +68,21 @@ def split(variant: str, method: str, model: str) -> tuple[str, str]:
             raise UserError(
                 f"unknown variant '{word}'. {suggest(word, [*VARIANTS, *models.MODELS])}"
             )
-    return method, model
-
-
-def set_method(config: ConfigDict, variant: str) -> None:
-    name, options = VARIANTS[variant]
+    name, options = VARIANTS[method]
     fields = dataclasses.fields(methods.METHODS[name])
     defaults = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
+    config = base(task)
     config.method = ConfigDict({"name": name} | defaults | options, type_safe=False)
-    config.data.update(DATA.get(variant, {}))
-
-
-def fine_tune(config: ConfigDict, model: str) -> None:
-    """AdamW, at rates that suit `model` in a short run."""
     config.model.name = model
+    config.data.update(DATA.get(method, {}))
+    return config
+
+
+def _use_adamw(config: ConfigDict) -> None:
     config.optimizer.update(name="adamw", head_rate=2e-3, weight_decay=0.01, warmup=0.05, power=1.0)
-    if not models.find(model).weights:  # from scratch
+    if not models.find(config.model.name).weights:  # from scratch
         config.optimizer.update(backbone_rate=5e-3, head_rate=5e-3)
-    elif model.startswith("dinov2"):
+    elif config.model.name.startswith("dinov2"):
         config.optimizer.backbone_rate, config.model.frozen_share = 3e-5, 0.75
     else:
         config.optimizer.backbone_rate = 3e-4

@@ -45,7 +45,8 @@ class Entry:
 
     def load(self) -> np.ndarray:
         if self.path:
-            with contextlib.suppress(FileNotFoundError):  # the cache may be deleted at any time
+            # The cache may be deleted at any time, and a power cut may leave an entry short.
+            with contextlib.suppress(FileNotFoundError, EOFError, ValueError):
                 return np.asarray(np.load(self.path, mmap_mode="r"))
         return self.make()
 

@@ -69,7 +69,8 @@ def _fields(
     )
     if "root" in fields:
         base = data_root or (Path.cwd() if folder == shipped.ROOT / "data" else folder)
-        fields["root"] = base / yaml_file.path(fields["root"])
+        options = [base / yaml_file.path(name) for name in yaml_file.texts(fields["root"] or "")]
+        fields["root"] = next((root for root in options if root.is_dir()), options[0])
     if "use" not in fields:
         return {"root": data_root or folder} | fields
     used = shipped.locate(yaml_file.text(fields.pop("use")), "data", folder)

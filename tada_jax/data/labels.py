@@ -119,9 +119,9 @@ class Encoding(Decoder):
         self, mask: Asset, indices: np.ndarray, palette: np.ndarray
     ) -> np.ndarray | None:
         """A grey palette's levels, if they are the ids. PNG optimisers renumber the indices."""
-        used = np.flatnonzero(np.bincount(indices.ravel()))
-        if (palette[used] != palette[used, :1]).any():
+        if (palette != palette[:, :1]).any():
             return None
+        used = np.flatnonzero(np.bincount(indices.ravel()))
         by_index, by_level = self._table[used], self._table[palette[used, 0]]
         if UNLISTED in by_index:
             return palette[indices, 0]

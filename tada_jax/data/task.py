@@ -66,7 +66,7 @@ def parse(name: str, data_root: str, problems: Problems) -> Task:
     shots = _shots(fields.get("shots") or {}, target, f"{file}: shots", problems)
     means = {}
     with problems.caught(f"{file}: means"):
-        for title, names in yaml_file.mapping(fields.get("means", {})).items():
+        for title, names in yaml_file.mapping(fields.get("means") or {}).items():
             means[title] = _indices(names, target)
     return Task(source, target, taxonomy, shots, means)
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from tada_jax.data import sizes
 from tada_jax.data.sizes import Size
 from tada_jax.errors import UserError
 from tada_jax.models.base import Segmenter
-from tada_jax.models.weights import Variables, initial_variables
+from tada_jax.models.weights import Variables, blank_variables
 from tada_jax.ops.resize import label_map
 from tada_jax.taxonomy import Taxonomy
 from tada_jax.training import devices, setup
@@ -23,9 +23,14 @@ from tada_jax.workdir import Workdir
 _label_map = jax.jit(label_map, static_argnums=(2, 3))
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _logits(model: Segmenter, variables: Variables, image: jax.Array) -> jax.Array:
-    return model.bind(variables)(image[None] / jnp.float32(255)).logits[0]
+@functools.cache
+def _network(model: Segmenter) -> Any:
+    """The jitted function from variables and one uint8 image to its logits."""
+
+    def logits(variables: Variables, image: jax.Array) -> jax.Array:
+        return model.bind(variables)(image[None] / jnp.float32(255)).logits[0]
+
+    return jax.jit(logits, compiler_options=model.compute.compiler_options)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,9 +53,7 @@ class Predictor:
         config.model.dtype = "auto"  # this may not be the machine that trained it
         model = setup.build_model(config, len(taxonomy.target))
         with open_checkpoints(workdir.checkpoints, writing=False) as checkpoints:
-            step, variables = checkpoints.student(
-                {"statistics": {}} | initial_variables(model, "", 0)
-            )
+            step, variables = checkpoints.student(blank_variables(model))
         return cls(model, jax.device_put(variables), taxonomy, config.data.target_size, step)
 
     def __call__(self, image: np.ndarray) -> np.ndarray:
@@ -63,7 +66,7 @@ class Predictor:
 
     def on_canvas(self, network_input: np.ndarray, shape: tuple[int, ...]) -> jax.Array:
         """Class indices for `shape`, in the top left corner of a `canvas_for` it, on the device."""
-        logits = _logits(self.model, self.variables, network_input)
+        logits = _network(self.model)(self.variables, network_input)
         return _label_map(
             logits, np.array(shape, np.int32), canvas_for(shape), self.model.align_corners
         )

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from tada_jax.models.base import Cells, Compute, Segmenter
-from tada_jax.models.layers import product, relu
+from tada_jax.models.layers import product, relu, run_block
 from tada_jax.models.norm import ConvNorm
 
 STRIDES = (1, 2, 1, 1)
@@ -56,13 +56,13 @@ class ResNet(nn.Module):
         x = nn.relu(ConvNorm(self.widths[0], 7, platform, groups, stride=2, name="conv1")(x))
         if self.pool:
             x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
-        block = nn.remat(Block) if self.compute.remat else Block
         for stage, (count, width) in enumerate(zip(self.blocks, self.widths)):
             for index in range(count):
-                stride, name = STRIDES[stage] if index == 0 else 1, f"layer{stage + 1}_{index}"
-                x = block(
-                    width, self.bottleneck, stride, DILATIONS[stage], platform, groups, name=name
-                )(x)
+                stride = STRIDES[stage] if index == 0 else 1
+                block = Block(
+                    width, self.bottleneck, stride, DILATIONS[stage], platform, groups, parent=None
+                )
+                x = run_block(self, f"layer{stage + 1}_{index}", block, x, self.compute.remat)
         return x
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tada_jax.models.base import Cells, Compute, Segmenter
-from tada_jax.models.layers import Dense, convolve, product
+from tada_jax.models.layers import Dense, convolve, product, run_block
 from tada_jax.ops.resize import upsample
 
 PATCH = 14
@@ -112,9 +112,9 @@ class Transformer(nn.Module):
         ):  # cuDNN refuses an odd length, and cuBLAS prefers multiples of 8
             x = jnp.pad(x, ((0, 0), (0, -tokens % 8), (0, 0)))
 
-        block = nn.remat(Block) if self.compute.remat else Block
+        block = Block(tokens, self.compute, parent=None)
         for index in range(self.blocks):
-            x = block(tokens, self.compute, name=f"block_{index}")(x)
+            x = run_block(self, f"block_{index}", block, x, self.compute.remat)
         return layer_norm(x[:, 1:tokens], "norm").reshape(batch, rows, columns, -1)
 
 

@@ -1,6 +1,7 @@
 """Convolutions and dense layers, in the forms that XLA runs fastest."""
 
 import functools
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -70,6 +71,35 @@ _dilated.defvjp(lambda x, k, dilation: (_dilated(x, k, dilation), (x, k)), _dila
 def product(x: jax.Array, matrix: jax.Array) -> jax.Array:
     """`x @ matrix` with the leading axes folded into one, so the gradient needs no transposing."""
     return (x.reshape(-1, x.shape[-1]) @ matrix.astype(x.dtype)).reshape(*x.shape[:-1], -1)
+
+
+def run_block(
+    parent: nn.Module, name: str, block: nn.Module, x: jax.Array, remat: bool
+) -> jax.Array:
+    """Calls `block` as `parent`'s submodule `name`, tracing equal blocks only once.
+
+    Tracing each of a ResNet-101's blocks for each pass would take most of the time to a first step.
+    """
+    if parent.is_initializing():
+        for collection, variables in _initial(block, x).items():
+            parent.put_variable(collection, name, variables)
+    variables = {collection: own[name] for collection, own in parent.variables.items()}
+    tracking = parent.is_mutable_collection("statistics")
+    x, updated = _apply(block, tracking, remat, variables, x)
+    for collection, own in updated.items():
+        parent.put_variable(collection, name, own)
+    return x
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _initial(block: nn.Module, x: jax.Array) -> Any:
+    return block.init(jax.random.key(0), x)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _apply(block: nn.Module, tracking: bool, remat: bool, variables: Any, x: jax.Array) -> Any:
+    apply = functools.partial(block.apply, mutable=["statistics"] if tracking else [])
+    return (jax.checkpoint(apply) if remat else apply)(variables, x)
 
 
 class Dense(nn.Module):

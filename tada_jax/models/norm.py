@@ -43,8 +43,6 @@ class ConvNorm(nn.Module):
         return y
 
 
-# Jitted so that the hundred layers of a ResNet are traced once for each shape.
-@functools.partial(jax.jit, static_argnums=5, inline=True)
 def _normalise(
     x: jax.Array,
     scale: jax.Array,

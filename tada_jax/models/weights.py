@@ -16,13 +16,21 @@ from tada_jax.models.base import Segmenter
 
 Variables = dict[str, Any]
 FILE_NAME = "model.safetensors"
+SOME_IMAGE = jax.ShapeDtypeStruct((1, 56, 56, 3), np.float32)
 
 
 def initial_variables(model: Segmenter, weights: str, seed: int) -> Variables:
     """Random variables, with the backbone's read from `weights` unless that is empty."""
-    shapes = shapes_of(model, jax.ShapeDtypeStruct((1, 56, 56, 3), np.float32))
+    shapes = shapes_of(model, SOME_IMAGE)
     given = convert(model, read(weights), shapes, weights) if weights else {}
     return fill(shapes, seed, given)
+
+
+def blank_variables(model: Segmenter) -> Variables:
+    """Zeros, for a checkpoint to replace."""
+    shapes = shapes_of(model, SOME_IMAGE)
+    zeros = {path: np.zeros(shape, np.float32) for path, shape in shapes.items()}
+    return {"statistics": {}} | unflatten_dict(zeros)
 
 
 def shapes_of(module: nn.Module, *inputs: jax.ShapeDtypeStruct) -> dict[tuple, tuple]:

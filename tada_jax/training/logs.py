@@ -78,7 +78,7 @@ class Log:
         if step * PICTURES // self._steps > before * PICTURES // self._steps:
             for name, picture in jax.device_get(report.pictures).items():
                 rgb = picture if picture.ndim == 3 else self._palette[picture]
-                self._events.add_image(name, rgb, step, dataformats="HWC")
+                self._events.add_image(f"pictures/{name}", rgb, step, dataformats="HWC")
 
     def close(self) -> None:
         self._bar.close()

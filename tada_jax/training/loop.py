@@ -14,7 +14,7 @@ from tada_jax.data.inventory import Inventory
 from tada_jax.data.streams import Sampling, open_streams
 from tada_jax.data.task import Task
 from tada_jax.methods.base import Batch
-from tada_jax.models.weights import initial_variables
+from tada_jax.models.weights import blank_variables, initial_variables
 from tada_jax.training import optimizer as optimizers
 from tada_jax.training import setup
 from tada_jax.training import state as states
@@ -36,7 +36,9 @@ def fit(config: ConfigDict, task: Task, inventory: Inventory, workdir: Workdir) 
     teacher_decay = rates.pop("teacher_decay")
     optimizer = optimizers.build(steps, **rates)
     train_step = compile_step(model, optimizer, teacher_decay, layout.whole)
-    variables = initial_variables(model, "" if resuming else config.model.weights, seed)
+    variables = (
+        blank_variables(model) if resuming else initial_variables(model, config.model.weights, seed)
+    )
     state = states.create(model, variables, method.init(model, seed), optimizer, seed)
 
     sampling = Sampling(**{f.name: config.data[f.name] for f in dataclasses.fields(Sampling)})

@@ -1,0 +1,143 @@
+"""Times everything that a user waits for, through the real commands, on generated files.
+
+A first run fills the caches of images and of compiled programs. The timed runs then find them warm.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from tada_jax import config, shipped
+from tada_jax.data import parallel, sizes
+from tada_jax.data.streams import Sampling, open_streams
+from tada_jax.errors import Problems
+from tada_jax.training import setup
+
+FROM_PYTHON = """
+import sys, time, numpy as np
+from tada_jax.data.assets import File
+from tada_jax.inference.predictor import Predictor
+predictor, image = Predictor.load(sys.argv[1]), File(sys.argv[2]).image()
+times = [time.perf_counter() for _ in range(6) if predictor(image).size]
+print(np.median(np.diff(times)))
+"""
+
+
+def generate(root: Path, counts: dict[str, int], size: sizes.Size, classes: int) -> Path:
+    """One grainy, blocky PNG a split, copied. The first three source classes are split in two."""
+    rng = np.random.default_rng(0)
+    for split, count in counts.items():
+        shown = classes - 3 if split == "source" else classes
+        labels = sizes.resize_labels(np.resize(rng.permutation(shown), (16, 32)).astype("u1"), size)
+        image = rng.integers(240, size=(classes, 3))[labels] + rng.integers(
+            8, size=(*labels.shape, 3)
+        )
+        for kind, pixels in {"images": image.astype("u1"), "labels": labels}.items():
+            (root / split / kind).mkdir(parents=True)
+            content = cv2.imencode(".png", pixels)[1].tobytes()
+            for index in range(count):
+                (root / split / kind / f"{index}.png").write_bytes(content)
+
+    def files(split: str) -> dict[str, str]:
+        return {"images": f"{split}/images/*", "labels": f"{split}/labels/*"}
+
+    names = [f"class {index}" for index in range(classes)]
+    task = {
+        "source": {"train": files("source"), "classes": names[:-3]},
+        "target": {"train": files("target"), "val": files("val"), "classes": names},
+        "map": {names[index]: [names[index], names[-1 - index]] for index in range(3)},
+        "shots": {"per_class": 5},
+    }
+    (root / "task.yaml").write_text(json.dumps(task))
+    return root / "task.yaml"
+
+
+def command(*arguments: object) -> dict[str, float]:
+    """Runs `tada`, and gives the seconds to its first training step and to its end."""
+    words = [sys.executable, shipped.ROOT / "run.py", *arguments]
+    start, times, output = time.perf_counter(), {}, b""
+    with subprocess.Popen(
+        list(map(str, words)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as run:
+        assert run.stdout
+        while chunk := os.read(run.stdout.fileno(), 4096):
+            output = output[-4096:] + chunk
+            if re.search(rb"train:[^\r]*\| *[1-9]\d*/", output):
+                times.setdefault("first step", time.perf_counter() - start)
+    if run.returncode:
+        sys.exit(output.decode(errors="replace"))
+    return times | {"whole": time.perf_counter() - start}
+
+
+def open_data(options: argparse.Namespace, settings: list[tuple[str, str]]) -> float:
+    """The seconds that `train` spends on listing, checking and caching its training files."""
+    start, loaded = time.perf_counter(), config.load(options.config, settings)
+    sampling = Sampling(
+        loaded.data.source_size, loaded.data.target_size, rare_classes=loaded.data.rare_classes
+    )
+    task, inventory = setup.survey(loaded, Problems())
+    open_streams(("source", "target", "shots"), task, inventory, setup.open_cache(loaded), sampling)
+    return time.perf_counter() - start
+
+
+def measure(options: argparse.Namespace, root: Path) -> Iterator[tuple[str, str]]:
+    counts = {"source": options.source, "target": 50, "val": options.val}
+    task = generate(root / "data", counts, tuple(options.size), options.classes)
+    settings = [("task", str(task)), ("model.weights", ""), ("steps", str(options.steps))]
+    settings += [setting.partition("=")[::2] for setting in options.set]
+    yield f"build the cache, {parallel.THREADS} threads", f"{open_data(options, settings):.1f} s"
+    yield "open the warm cache", f"{open_data(options, settings):.2f} s"
+    workdir = root / "run"
+    train = ["train", f"--config={options.config}", f"--workdir={workdir}"]
+    train += [f"--config.{key}={value}" for key, value in settings]
+    yield "first step, compiling", f"{command(*train)['first step']:.1f} s"
+    shutil.rmtree(workdir)
+    if options.pause:
+        input("Warm. Press Enter when the machine is quiet.\n")
+
+    yield "first step, compilation cache warm", f"{command(*train)['first step']:.1f} s"
+    logged = [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]
+    step = statistics.mean(1000 / line["steps_per_second"] for line in logged[1:] or logged)
+    yield "a step of the whole loop", f"{step:.1f} ms"
+    evaluate = command("evaluate", f"--workdir={workdir}")
+    yield "evaluate command", f"{evaluate['whole']:.1f} s"
+    images = task.parent / "val/images"
+    predict = command(
+        "predict", f"--workdir={workdir}", f"--images={images}", f"--out={root}/masks"
+    )
+    yield "predict command, same images", f"{predict['whole']:.1f} s"
+    seconds = subprocess.check_output(
+        [sys.executable, "-c", FROM_PYTHON, workdir, images / "0.png"]
+    )
+    yield "one image from Python", f"{1000 * float(seconds):.0f} ms"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--config", default="gta5_coarse_to_fine", help="its task is replaced")
+    parser.add_argument("--size", nargs=2, type=int, default=[2048, 1024], help="of the files")
+    for name, default in {"source": 200, "val": 500, "classes": 19, "steps": 600}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--pause", action="store_true", help="wait for Enter before the timed runs")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_CACHE_HOME"] = folder
+        for what, time_taken in measure(options, Path(folder)):
+            print(f"{what:40}{time_taken:>10}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
