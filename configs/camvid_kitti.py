@@ -3,15 +3,11 @@
 from ml_collections import ConfigDict
 
 from tada_jax import recipes
-from tada_jax.config import base
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    method, model = recipes.split(variant, "tada_plus", "dinov2_small")
-    config = base("camvid_kitti")
-    recipes.set_method(config, method)
-    recipes.fine_tune(config, model)
-    if model.startswith("resnet"):
+    config = recipes.short_run("camvid_kitti", variant, "dinov2_small")
+    if config.model.name.startswith("resnet"):
         config.steps = 1000
         config.data.update(source_size=(288, 216), target_size=(528, 160), crop=160)
     else:

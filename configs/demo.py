@@ -3,14 +3,10 @@
 from ml_collections import ConfigDict
 
 from tada_jax import recipes
-from tada_jax.config import base
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    method, model = recipes.split(variant, "tada_plus", "resnet_tiny")
-    config = base("demo")
-    recipes.set_method(config, method)
-    recipes.fine_tune(config, model)
+    config = recipes.short_run("demo", variant, "resnet_tiny")
     config.steps = 1000
     config.data.update(source_size=(128, 64), target_size=(128, 64), crop=48)
     config.model.rates = (1, 3)
