@@ -18,11 +18,10 @@ from tada_jax import commands, config
 from tada_jax.report.tables import table
 
 ABLATIONS = {
-    "no_shot_loss": "tada_plus method.marked_weight=0 method.unmarked_weight=0 method.dice_weight=0",
+    "no_shot_loss": "tada_plus method.marked_weight=0 method.unmarked_weight=0 "
+    "method.dice_weight=0",
     "no_dice": "tada_plus method.dice_weight=0",
     "no_aim": "tada_plus data.aim_shots=false",
-    "no_rare_classes": "tada_plus data.rare_classes=false",
-    "no_balance": "tada_plus method.balance=0",
     "no_set_loss": "tada_plus method.randomise=true",
     "no_flip_zoom": "tada_plus data.flip=false data.zoom=1",
 }

@@ -89,12 +89,6 @@ def surprise(p: Tensor) -> Tensor:
     return -p.clamp(min=1e-30).log()
 
 
-def balanced_mean(values: Tensor, labels: Tensor, classes: int) -> Tensor:
-    shares = torch.histc(labels.float(), 256, 0, 256) / labels.numel()
-    weights = (shares + 0.002).rsqrt()[labels] * (labels < classes)
-    return (values * weights).sum() / weights.sum().clamp(min=1)
-
-
 def shot_loss(probabilities: Tensor, labels: Tensor, focus: Tensor) -> Tensor:
     p = probabilities[torch.arange(len(focus), device=focus.device), focus] * (labels != PADDING)
     truth = labels == focus[:, None, None]

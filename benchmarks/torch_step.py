@@ -108,7 +108,8 @@ class Trainer:
         """Eq. 9 after T: RL and UCT are on."""
         (source, given), (target, bounds), (shot, shot_labels) = map(unpack, batch.values())
         size = given.shape[1:]
-        labels = self.randomise(given, uniform)
+        counts = (self.choices < UNLABELLED).sum(1)
+        labels = self.choices[given, (uniform(0, *given.shape) * counts[given]).long()]
         _, predicted = self.predict(self.run(self.teacher, source)[1], size)
         labels = torch.where(self.allowed[given, predicted], predicted, labels)
 
@@ -153,16 +154,11 @@ class Trainer:
         p = on_mixed.gather(1, labels.clamp(max=self.classes - 1)[:, None])[:, 0]
         mixed_losses = torch_ops.surprise((on_mixed * candidates).sum(1).where(from_source, p))
         mixed_losses = mixed_losses * torch.where(from_source | from_shot, 1, q)
-        labels = self.randomise(given, uniform).where(from_source, labels)
         return (
-            torch_ops.balanced_mean(source_losses, given, sources)
-            + torch_ops.balanced_mean(mixed_losses, labels, self.classes)
+            torch_ops.mean_over(source_losses, given < sources)
+            + torch_ops.mean_over(mixed_losses, from_source | (labels != PADDING))
             + torch_ops.shot_loss(on_shot, shot_labels, batch["shots"].focus.long())
         )
-
-    def randomise(self, given: Tensor, uniform: Uniform) -> Tensor:
-        counts = (self.choices < UNLABELLED).sum(1)
-        return self.choices[given, (uniform(0, *given.shape) * counts[given]).long()]
 
 
 def unpack(crops: Crops) -> tuple[Tensor, Tensor]:

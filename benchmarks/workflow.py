@@ -67,7 +67,8 @@ def generate(root: Path, counts: dict[str, int], size: sizes.Size, classes: int)
 def command(*arguments: object) -> dict[str, float]:
     """Runs `tada`, and gives the seconds to its first training step and to its end."""
     words = [sys.executable, shipped.ROOT / "run.py", *arguments]
-    start, times, output = time.perf_counter(), {}, b""
+    start, output = time.perf_counter(), b""
+    times: dict[str, float] = {}
     with subprocess.Popen(
         list(map(str, words)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     ) as run:

@@ -1,6 +1,5 @@
 """What each word of a variant, such as `tada` or `tada_plus,dinov2_base`, does to a config."""
 
-import dataclasses
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -36,7 +35,7 @@ VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 DATA: dict[str, dict[str, Any]] = {
     "tada_all_shots": {"shots": "all"},
-    "tada_plus": {"flip": True, "zoom": 1.4, "aim_shots": True, "rare_classes": True},
+    "tada_plus": {"flip": True, "zoom": 1.4, "aim_shots": True},
     "oracle": {"flip": True, "zoom": 1.4, "rare_classes": True},
 }
 
@@ -69,10 +68,8 @@ def _named(task: str, variant: str, method: str, model: str) -> ConfigDict:
                 f"unknown variant '{word}'. {suggest(word, [*VARIANTS, *models.MODELS])}"
             )
     name, options = VARIANTS[method]
-    fields = dataclasses.fields(methods.METHODS[name])
-    defaults = {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
     config = base(task)
-    config.method = ConfigDict({"name": name} | defaults | options, type_safe=False)
+    config.method = ConfigDict({"name": name} | methods.defaults(name) | options, type_safe=False)
     config.model.name = model
     config.data.update(DATA.get(method, {}))
     return config

@@ -19,7 +19,7 @@ from tada_jax.taxonomy import PADDING
 def pseudo_label(
     logits: jax.Array, inside: jax.Array, threshold: float
 ) -> tuple[jax.Array, jax.Array]:
-    """The teacher's labels, and q: the share of the pixels `inside` the images that it is sure of."""
+    """The teacher's labels, and q: the share of the pixels `inside` that it is sure of."""
     labels, confidence = losses.top_class(logits)
     sure = (confidence >= threshold).astype(jnp.float32)
     return jnp.where(inside, labels, PADDING), losses.mean_over(sure, inside)
@@ -115,7 +115,7 @@ class Tada(Method):
         teacher: Output | None,
         labels: jax.Array,
     ) -> jax.Array:
-        """Eq. 6 on sampled cells of the mixed image, or Eq. 8 when given the teacher's view of it."""
+        """Eq. 6 on sampled cells of the mixed image, or Eq. 8 given the teacher's view of it."""
         batch, *grid, depth = student.features.shape
 
         def cells(pixels: jax.Array) -> jax.Array:

@@ -32,14 +32,6 @@ def mean_over(values: Float[Array, "*shape"], mask: Bool[Array, "*shape"]) -> Fl
     return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(dtype=values.dtype), 1)
 
 
-def balanced_mean(values: PerPixel, labels: Labels, classes: int, power: float) -> Float[Array, ""]:
-    """A mean over the labelled pixels, each weighted by (its class's share + 0.002)^-power."""
-    member = one_hot(labels, classes)
-    weight = (member.mean((0, 2, 3), jnp.float32) + 0.002) ** -power
-    weights = jnp.where(member, weight[:, None, None], 0).sum(1)
-    return (values * weights).sum() / jnp.maximum(weights.sum(), 1)
-
-
 def supervised(logits: Logits, labels: Labels) -> Float[Array, ""]:
     """Cross-entropy averaged over the labelled pixels."""
     return mean_over(cross_entropy(logits, labels), labels < logits.shape[1])
