@@ -38,7 +38,7 @@ def train(config: ConfigDict, folder: str | Path) -> dict[str, Any] | None:
     problems.raise_any()
 
     with workdir.lock() if is_first_host else contextlib.nullcontext():
-        earlier = workdir.config() if workdir.has_checkpoint else None
+        earlier = workdir.earlier_config() if is_first_host or workdir.has_checkpoint else None
         config = settle.settle(config, inventory, earlier)
         if earlier:
             used = shots.by_class(inventory.shots, task.taxonomy.target)

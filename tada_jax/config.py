@@ -110,7 +110,7 @@ def _parse(key: str, text: str, current: Any) -> Any:
 
 
 def flatten(config: ConfigDict) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         if isinstance(value, ConfigDict):
             flat |= {f"{key}.{inner}": item for inner, item in flatten(value).items()}

@@ -15,8 +15,16 @@ from tada_jax.errors import UserError, some
 from tada_jax.taxonomy import Taxonomy
 
 FORMAT = 1
+FILES: tuple[str, ...] = (
+    "classes.json",
+    "shots.json",
+    "parameters.txt",
+    "metrics.jsonl",
+    "checkpoints",
+)
+FILES += ("results.json", "examples.png")
 # Settings that may change when a run resumes, since they do not change what it computes.
-HARMLESS = ("task", "data_root", "log_every", "checkpoint_every", "profile")
+HARMLESS: tuple[str, ...] = ("task", "data_root", "log_every", "checkpoint_every", "profile")
 HARMLESS += ("data.cache", "data.score_size", "data.shot_list", "model.remat")
 
 
@@ -36,13 +44,21 @@ class Workdir:
     def config(self) -> ConfigDict:
         if not self.started:
             raise UserError(f"{self.path} holds no run: it has no config.json.")
-        config = configs.from_json((self.path / "config.json").read_text("utf-8"))
-        if config.get("format") != FORMAT:
-            raise UserError(
-                f"{self.path} was not written by this version of tada-jax, or an older one."
-            )
-        del config.format
-        return config
+        with contextlib.suppress(ValueError, TypeError):
+            config = configs.from_json((self.path / "config.json").read_text("utf-8"))
+            if config.get("format") == FORMAT:
+                del config.format
+                return config
+        raise UserError(f"{self.path}/config.json is not one that this version of tada-jax writes.")
+
+    def earlier_config(self) -> ConfigDict | None:
+        """The config of the run to resume, if any. Raises rather than risk others' files."""
+        if self.started:
+            config = self.config()
+            return config if self.has_checkpoint else None
+        if taken := [name for name in FILES if (self.path / name).exists()]:
+            raise UserError(f"{self.path} already holds {some(taken)}. Use a new workdir.")
+        return None
 
     def taxonomy(self) -> Taxonomy:
         fields = self.read("classes.json")
@@ -50,9 +66,9 @@ class Workdir:
         return Taxonomy(tuple(fields["source"]), tuple(fields["target"]), **rows)
 
     def begin(self, config: ConfigDict, taxonomy: Taxonomy, shots: dict[str, list[str]]) -> None:
+        self.write("config.json", {"format": FORMAT} | config.to_dict())
         self.write("classes.json", dataclasses.asdict(taxonomy))
         self.write("shots.json", shots)
-        self.write("config.json", {"format": FORMAT} | config.to_dict())
 
     def refuse_another_run(
         self, config: ConfigDict, taxonomy: Taxonomy, shots: dict[str, list[str]]

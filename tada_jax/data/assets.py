@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from tada_jax.data.sizes import MAX_PIXELS, Size
 from tada_jax.errors import FileError
@@ -43,7 +43,7 @@ class Asset(abc.ABC):
             return file.read()
 
     @contextlib.contextmanager
-    def header(self) -> Iterator[Image.Image]:
+    def header(self) -> Iterator[ImageFile.ImageFile]:
         """The picture, not yet decoded. Whatever goes wrong in decoding it names this asset."""
         too_large = f"is over the limit of {MAX_PIXELS // 10**6} megapixels. Cut it into tiles."
         try:
@@ -78,7 +78,7 @@ class Asset(abc.ABC):
             if picture.format in ("JPEG", "MPO"):
                 raise FileError(
                     self.place,
-                    "is a JPEG, whose compression changes label values. Export the mask again as PNG.",
+                    "is a JPEG, whose compression changes label values. Export it again as PNG.",
                 )
             if picture.mode in ("RGB", "RGBA") and _is_16_bit(picture):  # Pillow drops the low byte
                 return self._decode(cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH), None
@@ -98,7 +98,7 @@ class Asset(abc.ABC):
         return pixels
 
 
-def _is_16_bit(picture: Image.Image) -> bool:
+def _is_16_bit(picture: ImageFile.ImageFile) -> bool:
     return any(";16" in str(tile.args) for tile in picture.tile)
 
 

@@ -1,4 +1,4 @@
-"""Batches of uint8 crops. Each crop is a function of the seed, the step and its place in the batch."""
+"""Batches of uint8 crops. Each is a function of the seed, the step and its place in the batch."""
 
 import dataclasses
 import zlib
@@ -49,10 +49,10 @@ class Stream:
 
     def draw(self, rng: np.random.Generator, turn: int, side: int) -> Crops:
         """One crop, without the batch axis. `turn` counts this stream's crops since step 0."""
-        focus, index = UNLABELLED, rng.integers(len(self.images))
+        focus, index = UNLABELLED, int(rng.integers(len(self.images)))
         if self.by_class:
             focus, members = self.by_class[turn % len(self.by_class)]
-            index = members[rng.integers(len(members))]
+            index = members[int(rng.integers(len(members)))]
         image = self.images[index]()
         labels = (
             self.labels[index]()

@@ -104,12 +104,12 @@ class Cache:
         counts = np.array(list(rows))
         problems.raise_any()
         if path:
-            self._listing()
+            self._sweep(set(self._listing()), {os.path.basename(path)})
             self._write(path, counts)
         return counts
 
     def _path(self, identity: str, stamp: str) -> str | None:
-        return self.folder and f"{self.folder}/{_digest(identity)}-{_digest(stamp)}.npy"
+        return f"{self.folder}/{_digest(identity)}-{_digest(stamp)}.npy" if self.folder else None
 
     def _listing(self) -> list[str]:
         assert self.folder
@@ -128,7 +128,7 @@ class Cache:
                 if name.endswith(".npy.part"):
                     if (self.folder / name).stat().st_mtime < time.time() - 3600:
                         (self.folder / name).unlink()
-                elif name.split("-")[0] in identities:
+                elif name.split("-")[0] in identities and name not in wanted:
                     (self.folder / name).unlink()
 
     def _write(self, path: str, array: np.ndarray) -> None:

@@ -21,11 +21,13 @@ class Classes(NamedTuple):
     names: tuple[str, ...]
     colours: tuple[Colour, ...]
     encoding: Encoding
+    sound: bool  # whether masks can be read by it
 
 
 def parse(fields: dict[str, Any], place: str, problems: Problems) -> Classes:
     """What can be made of the fields. Their mistakes go to `problems`."""
     listed: dict[str, Any] = {}
+    known_problems = len(problems.found)
     with problems.caught(f"{place}.classes"):
         given = fields.get("classes", "")
         if isinstance(given, list):  # names alone stand for the ids 0, 1, 2, ...
@@ -68,6 +70,7 @@ def parse(fields: dict[str, Any], place: str, problems: Problems) -> Classes:
             for i, c in enumerate(rgb)
         ),
         encoding,
+        len(problems.found) == known_problems,
     )
 
 

@@ -12,7 +12,7 @@ from tada_jax.data.tfds import TfdsSplit
 from tada_jax.errors import Problems, UserError
 
 SPLITS = ("train", "val", "labelled")
-KEYS = ("use", "root", "download", "tfds", "scenes", *SPLITS)
+KEYS: tuple[str, ...] = ("use", "root", "download", "tfds", "scenes", *SPLITS)
 KEYS += ("classes", "ignore", "channel", "colours", "merge", "drop")
 
 Split = FolderSplit | TfdsSplit | scenes.SceneSplit
@@ -34,13 +34,17 @@ class Domain:
     def examples(self, split: str, labelled: bool) -> list[Example]:
         if labelled and not self.has_labels(split):
             raise UserError(f"this needs labels for {self.role}.{split}, and the task gives none.")
+        files = self.splits[split]
         try:
-            return self.splits[split].examples(self.classes.encoding if labelled else None)
+            return files.examples(self.classes.encoding if labelled else None)
         except UserError as error:
-            advice = f" {self.download} Unpack it as {self.root}, or set --config.data_root."
-            raise UserError(
-                f"{self.role}.{split}: {error}{advice if self.download else ''}"
-            ) from error
+            advice = f" {self.download}" if self.download else ""
+            if advice and isinstance(files, FolderSplit):
+                advice += (
+                    f" It is expected as {self.root}, holding {files.images} and {files.labels}. "
+                    "Set --config.data_root to the folder above it."
+                )
+            raise UserError(f"{self.role}.{split}: {error}{advice}") from error
 
 
 def parse(value: Any, role: str, file: Path, data_root: Path | None, problems: Problems) -> Domain:

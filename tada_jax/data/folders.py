@@ -157,4 +157,4 @@ def _why_empty(folder: Path) -> str:
     while not folder.parent.is_dir():
         folder = folder.parent
     beside = [entry.name for entry in folder.parent.iterdir() if entry.is_dir()]
-    return f"There is no folder {folder}. {suggest(folder.name, beside) if beside else ''}"
+    return f"There is no folder {folder}. {suggest(folder.name, beside) if beside else ''}".strip()

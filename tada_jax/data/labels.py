@@ -109,7 +109,7 @@ class Encoding(Decoder):
         if palette is not None and (grey := self._grey_levels(mask, values, palette)) is not None:
             values = grey
         yield values
-        if not (values % 257).any():
+        if values.dtype == np.uint16 and not (values % 257).any():
             yield values // 257  # widened from 8 bits to 16
         ids = {value for value, index in self.values if index != UNLABELLED}
         if ids <= {0, 1, 255} and len(ids - {0}) == 1 and np.isin(values, (0, values.max())).all():
@@ -155,8 +155,8 @@ class Binary(Decoder):
             values = pixels[..., -1]
         elif pixels.shape[2] >= 3:
             values = pixels[..., :3].sum(2)
-        elif palette is not None and not (lit := palette.any(1)[values]).all() and lit.any():
-            values = _pack(palette)[values]
+        elif palette is not None and not (lit := _pack(palette)[values]).all() and lit.any():
+            values = lit
         marked = values != 0
         if not marked.any():
             raise FileError(mask.place, "marks no pixel. A shot must show its class.")

@@ -42,7 +42,7 @@ def gather(
             shots += _one_for_each_class(labelled, cache, len(classes), whole=True)
     with problems.caught("shots"):
         if plan.listed:
-            shots = _from_list(task, shots)
+            shots = _from_list(task, pool, shots)
         elif plan.per_class and task.taxonomy.inconsistent:
             shots += _drawn(task, cache, seed)
 
@@ -108,20 +108,22 @@ def _drawn(task: Task, cache: Cache, seed: int) -> list[Shot]:
     return shots
 
 
-def _from_list(task: Task, given: list[Shot]) -> list[Shot]:
+def _from_list(task: Task, pool: list[Example], given: list[Shot]) -> list[Shot]:
     """The listed ones among the `given` shots, and the rest from the training split's labels."""
     assert task.shots.listed
-    at_hand = {(shot.focus, yaml_file.fold(shot.example.name)): shot for shot in given}
-    examples = task.target.examples("train", labelled=task.target.has_labels("train"))
-    shots, names = [], folders.Names(examples)
+    at_hand = {(shot.focus, shot.example.name): shot for shot in given}
+    images = list({e.name: e for e in (*(shot.example for shot in given), *pool)}.values())
+    names, wanted = folders.Names(images), []
     for title, listed in yaml_file.mapping(yaml_file.read(task.shots.listed)).items():
         focus = yaml_file.index_of(title, task.taxonomy.target)
-        for name in yaml_file.texts(listed):
-            shot = at_hand.get((focus, yaml_file.fold(name)))
-            if not shot:
-                example = examples[names.of(name)]
-                shot = at_hand.get((focus, yaml_file.fold(example.name)), Shot(example, focus))
-            if not shot.example.mask:
-                raise UserError(f"'{name}' is listed for '{title}', but has no mask or labels.")
-            shots.append(shot)
-    return shots
+        wanted += [(focus, images[names.of(name)].name) for name in yaml_file.texts(listed)]
+
+    lacking = [key for key in wanted if key not in at_hand]
+    labelled = {e.name: e for e in task.target.examples("train", labelled=True)} if lacking else {}
+    for focus, name in lacking:
+        if name not in labelled:
+            raise UserError(
+                f"'{name}' is listed for '{task.taxonomy.target[focus]}', which it lacks."
+            )
+        at_hand[focus, name] = Shot(labelled[name], focus)
+    return [at_hand[key] for key in wanted]

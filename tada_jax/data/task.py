@@ -68,6 +68,8 @@ def parse(name: str, data_root: str, problems: Problems) -> Task:
     with problems.caught(f"{file}: means"):
         for title, names in yaml_file.mapping(fields.get("means") or {}).items():
             means[title] = _indices(names, target)
+    if not (source.classes.sound and target.classes.sound):
+        problems.raise_any()  # every mask would only repeat the mistake
     return Task(source, target, taxonomy, shots, means)
 
 

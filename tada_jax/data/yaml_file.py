@@ -46,7 +46,7 @@ def read(path: Path) -> Any:
 
 
 def fold(name: str) -> str:
-    """The form in which names are compared: regardless of case, spacing and how accents are coded."""
+    """The form in which names compare, whatever their case, spacing and coding of accents."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
 
 

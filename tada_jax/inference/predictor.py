@@ -73,6 +73,6 @@ class Predictor:
 
 
 def canvas_for(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Rounds each side up along 256, 384, 512, 768, 1024, ..., so that few programs are compiled."""
+    """Rounds each side up along 256, 384, 512, 768, 1024, ..., so few programs are compiled."""
     units = [max(256 if side <= 256 else 128, 2 ** ((side - 1).bit_length() - 2)) for side in shape]
     return tuple(side + -side % unit for side, unit in zip(shape, units))

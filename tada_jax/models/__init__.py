@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tada_jax.errors import UserError, suggest
 from tada_jax.models.base import Compute, Segmenter
@@ -15,7 +15,7 @@ class Entry(NamedTuple):
     weights: str  # the default Hugging Face repository; empty for a random start
 
 
-def _entry(family: type[Segmenter], weights: str, **shape: object) -> Entry:
+def _entry(family: type[Segmenter], weights: str, **shape: Any) -> Entry:
     return Entry(functools.partial(family, **shape), weights)
 
 

@@ -29,35 +29,26 @@ class ConvNorm(nn.Module):
         kernel = self.param("filter", nn.initializers.zeros, shape)
         scale = self.param("scale", nn.initializers.ones, shape[:1])
         bias = self.param("bias", nn.initializers.zeros, shape[:1])
-        running = [
-            self.variable("statistics", name, jnp.ones, shape[:1]) for name in ("mean", "variance")
-        ]
+        mean = self.variable("statistics", "mean", jnp.zeros, shape[:1])
+        variance = self.variable("statistics", "variance", jnp.ones, shape[:1])
 
         x = convolve(x, kernel, self.platform, self.stride, self.dilation)
         if self.groups is None:
-            gain = scale * jax.lax.rsqrt(running[1].value + EPSILON)
-            return (x * gain + (bias - running[0].value * gain)).astype(x.dtype)
-        y, tracked = _normalise(x, scale, bias, *(r.value for r in running), self.groups)
+            gain = scale * jax.lax.rsqrt(variance.value + EPSILON)
+            return (x * gain + (bias - mean.value * gain)).astype(x.dtype)
+        y, (means, variances) = _batch_norm(x, scale, bias, self.groups)
         if self.is_mutable_collection("statistics"):
-            running[0].value, running[1].value = tracked
+            count = x.size // means.size
+            mean.value = _track(mean.value, means)
+            variance.value = _track(variance.value, variances * count / max(count - 1, 1))
         return y
 
 
-def _normalise(
-    x: jax.Array,
-    scale: jax.Array,
-    bias: jax.Array,
-    mean: jax.Array,
-    variance: jax.Array,
-    groups: int,
-) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-    """Also gives the running `mean` and `variance` after one update for each group in turn."""
-    y, (means, variances) = _batch_norm(x, scale, bias, groups)
-    count = x.size // means.size
-    for group in range(groups):
-        mean += MOMENTUM * (means[group] - mean)
-        variance += MOMENTUM * (variances[group] * count / max(count - 1, 1) - variance)
-    return y, jax.lax.stop_gradient((mean, variance))
+def _track(running: jax.Array, values: jax.Array) -> jax.Array:
+    """The running average after one update for each group in turn."""
+    for value in jax.lax.stop_gradient(values):
+        running += MOMENTUM * (value - running)
+    return running
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(3,))

@@ -7,7 +7,7 @@ from tada_jax.taxonomy import Taxonomy
 
 
 def table(rows: Sequence[Sequence[object]], align: str) -> str:
-    """Columns padded to the left (<) or right (>). Control characters in names are shown escaped."""
+    """Columns padded to the left (<) or right (>). Control characters are shown escaped."""
     cells = [
         [text if (text := str(cell)).isprintable() else ascii(text) for cell in row] for row in rows
     ]

@@ -21,7 +21,7 @@ def keep_compiled_programs() -> None:
 
 
 def join_hosts(cluster: str) -> None:
-    """Joins the other processes: as Slurm or a TPU pod says if AUTO, else by `HOST:PORT,COUNT,RANK`."""
+    """Joins the other processes by `HOST:PORT,COUNT,RANK`, or as Slurm or a pod says if AUTO."""
     try:
         if cluster == AUTO:
             jax.distributed.initialize()
@@ -64,7 +64,7 @@ class Layout:
         if batch % (count := jax.device_count()):
             raise UserError(
                 f"a batch of {batch} does not divide over {count} devices. Pass "
-                f"--config.batch={batch + -batch % count}, or hide devices with CUDA_VISIBLE_DEVICES."
+                f"--config.batch={batch + -batch % count}, or set CUDA_VISIBLE_DEVICES."
             )
         mesh = Mesh(np.array(sorted(jax.devices(), key=lambda d: d.process_index)), "batch")
         self.whole = NamedSharding(mesh, PartitionSpec())

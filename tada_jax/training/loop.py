@@ -26,7 +26,7 @@ from tada_jax.workdir import Workdir
 
 
 def fit(config: ConfigDict, task: Task, inventory: Inventory, workdir: Workdir) -> None:
-    """Trains to the last step of a settled `config`, from the workdir's checkpoint if it has one."""
+    """Trains to the last step of a settled `config`, from the workdir's checkpoint if any."""
     taxonomy, steps, seed = task.taxonomy, config.steps, config.seed
     is_first_host, resuming = jax.process_index() == 0, workdir.has_checkpoint
     layout = Layout(config.batch)

@@ -1,7 +1,6 @@
 """The one training step. It does not know which method it runs."""
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -76,8 +75,8 @@ def compile_step(
     optimizer: optax.GradientTransformation,
     teacher_decay: float,
     whole: jax.sharding.Sharding | None = None,
-) -> Callable[[Method, TrainState, Batch], tuple[TrainState, Report]]:
-    """`train_step` as one program for each form of the method. It consumes the state it is given."""
+) -> jax.stages.Wrapped:
+    """`train_step` as one program for each form of the method. It consumes its state."""
     step = functools.partial(train_step, model, optimizer, teacher_decay)
     options = model.compute.compiler_options
     return jax.jit(
