@@ -1,0 +1,145 @@
+"""Networks and whole steps against PyTorch. These need the `torch` extra."""
+
+import re
+
+import jax
+import numpy as np
+import pytest
+import twins
+from flax.traverse_util import flatten_dict
+
+from benchmarks.step import workload
+from tada_jax import methods, models
+from tada_jax.data.batches import Crops
+from tada_jax.errors import UserError
+from tada_jax.models import weights
+from tada_jax.models.base import IMAGENET_DEVIATION, IMAGENET_MEAN, Compute
+from tada_jax.models.deeplab import DeepLab
+from tada_jax.models.dinov2 import Dinov2
+from tada_jax.taxonomy import PADDING
+from tada_jax.training import optimizer, state, step
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+
+
+def pretrained(name):
+    repository = models.find(name).weights
+    try:
+        tensors = weights.read(repository)
+    except UserError as error:
+        pytest.skip(str(error))
+    model = models.build(name, 3, Compute())
+    return model, weights.initial_variables(model, repository, 0), tensors
+
+
+def assert_close(actual, expected, tolerance, name=""):
+    error = np.linalg.norm(np.asarray(actual) - expected)
+    assert error <= tolerance * np.linalg.norm(expected) + 1e-7, name
+
+
+def images_of(*shape):
+    images = np.random.default_rng(0).random((*shape, 3), np.float32)
+    scaled = (images - np.float32(IMAGENET_MEAN)) / np.float32(IMAGENET_DEVIATION)
+    return images, torch.tensor(scaled).permute(0, 3, 1, 2)
+
+
+@pytest.mark.parametrize("name", ["resnet18", "resnet50"])
+def test_pretrained_resnet_matches_transformers_once_dilated(name):
+    model, variables, tensors = pretrained(name)
+    original = transformers.ResNetModel(
+        transformers.ResNetConfig(
+            depths=list(model.blocks),
+            layer_type="bottleneck" if model.bottleneck else "basic",
+            hidden_sizes=[width * (4 if model.bottleneck else 1) for width in model.widths],
+        )
+    ).eval()
+
+    def timm_name(key):
+        parts = {"convolution": ("conv", "0"), "normalization": ("bn", "1")}
+        *_, part, leaf = key.split(".")
+        if not (at := re.search(r"stages\.(\d)\.layers\.(\d+)\.(?:layer\.(\d)|shortcut)", key)):
+            return f"{parts[part][0]}1.{leaf}"
+        layer = f"{parts[part][0]}{int(at[3]) + 1}" if at[3] else f"downsample.{parts[part][1]}"
+        return f"layer{int(at[1]) + 1}.{at[2]}.{layer}.{leaf}"
+
+    original.load_state_dict(
+        {k: torch.tensor(tensors[timm_name(k)]) for k in original.state_dict()}
+    )
+    for stage, rate in zip(original.encoder.stages[2:], (2, 4)):
+        for conv in (m for m in stage.modules() if isinstance(m, torch.nn.Conv2d)):
+            conv.stride = (1, 1)
+            if conv.kernel_size == (3, 3):
+                conv.dilation = conv.padding = (rate, rate)
+    images, scaled = images_of(1, 45, 64)
+    expected = original(scaled).last_hidden_state.detach().permute(0, 2, 3, 1).numpy()
+    assert_close(jax.jit(model.apply)(variables, images).features, expected, 1e-4)
+
+
+@pytest.mark.parametrize("shape", [(70, 98), (14, 560)])
+def test_pretrained_dinov2_matches_transformers(shape):
+    model, variables, _ = pretrained("dinov2_small")
+    original = transformers.Dinov2Model.from_pretrained("facebook/dinov2-small")
+    images, scaled = images_of(1, *shape)
+    expected = original(scaled).last_hidden_state[:, 1:].detach().numpy()
+    features = jax.jit(model.apply)(variables, images).features
+    assert_close(features.reshape(expected.shape), expected, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [
+        (
+            "tada",
+            DeepLab(5, Compute(platform="gpu"), (1, 1, 2, 1), True, (8, 8, 8, 8), rates=(1, 3)),
+        ),
+        ("tada_plus", Dinov2(5, Compute(remat=True), 64, 2)),
+    ],
+)
+def test_a_whole_step_agrees_with_pytorch(name, model):
+    """Eq. 9 and its gradient. The "gpu" form of the layers runs on a CPU too."""
+    from benchmarks.torch_step import Trainer
+
+    torch.manual_seed(0)
+    taxonomy, batch = workload(5, 2, 52)
+    batch["target"].labels[:, -6:] = batch["source"].labels[:, :, -6:] = PADDING
+    trainer = Trainer(model, taxonomy, name, "float32", "cpu")
+    for parameter in trainer.teacher.head.parameters():  # another network, and sure of some pixels
+        parameter.mul_(8 * torch.rand_like(parameter))
+
+    method = methods.build(taxonomy, True, name).at(1.0)
+    extras = (
+        {"projection": twins.projection(trainer.projection.state_dict())} if name == "tada" else {}
+    )
+    descent = optimizer.build(10, "sgd", 1, 1, 0, 0, 1)
+    start, teacher = (
+        state.create(model, twins.ours(model, network.state_dict()), extras, descent, 0)
+        for network in (trainer.student, trainer.teacher)
+    )
+    key = jax.random.key(1)
+    gradients, (result, statistics) = jax.jit(step.gradients, static_argnums=(0, 1))(
+        model, method, start._replace(teacher=teacher.student), batch, key
+    )
+
+    keys = jax.random.split(key, 4)
+    loss = trainer.loss(
+        {stream: Crops(*map(torch.tensor, crops)) for stream, crops in batch.items()},
+        lambda index, *shape: torch.tensor(np.array(jax.random.uniform(keys[index], shape))),
+    )
+    loss.backward()
+    assert 0 < result.measures["confident_share"] < 1
+    assert sum(result.terms.values()) == pytest.approx(loss.item(), rel=1e-4)
+
+    def gradients_of(module):
+        return module.state_dict() | {
+            k: p.grad for k, p in module.named_parameters() if p.grad is not None
+        }
+
+    twin = twins.ours(model, gradients_of(trainer.student))
+    expected = twin["params"] | {
+        k: twins.projection(gradients_of(trainer.projection)) for k in extras
+    }
+    for found, wanted in ((gradients, expected), (statistics, twin.get("statistics", {}))):
+        wanted = flatten_dict(wanted)
+        for path, value in flatten_dict(found).items():
+            assert_close(value, wanted[path], 2e-3, path)

@@ -1,0 +1,114 @@
+"""Which target labels reach training."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from trees import save
+
+from tada_jax.data import shots
+from tada_jax.data.batches import batch_at
+from tada_jax.data.streams import Sampling
+from tada_jax.errors import UserError
+from tada_jax.taxonomy import PADDING, UNLABELLED
+
+CLASSES = ("soil", "crop", "weed", "stone")
+
+
+def drawn(farm, **settings):
+    return shots.by_class(farm.survey(**settings)[1].shots, CLASSES)
+
+
+def shot_crops(farm, sampling=None):
+    return batch_at(farm.streams(["shots"], sampling), 0, 0, 24, 32)["shots"]
+
+
+def test_shots_follow_the_seed_and_grow_by_adding(farm):
+    assert drawn(farm) == drawn(farm) != drawn(farm, seed=1)
+    everything = drawn(farm, data__shots="all")
+    assert list(everything) == ["crop", "weed", "stone"]
+    assert drawn(farm) == {name: images[:2] for name, images in everything.items()}
+    assert all(len(set(images)) == 6 for images in everything.values())
+
+
+def test_an_image_with_too_few_pixels_is_not_drawn(farm):
+    for index in range(1, 6):
+        labels = farm.read(f"new/labels/{index}.png")
+        labels[labels == 3], labels[0, :9] = 0, 3
+        save(farm.root / f"new/labels/{index}.png", labels)
+    farm.edit("per_class: 2", "per_class: 2, min_pixels: 10")
+    assert drawn(farm)["stone"] == ["0"]
+
+
+def test_a_shot_holds_its_class_alone_and_classes_take_turns(farm):
+    crops = shot_crops(farm)
+    assert crops.focus.tolist() == [1, 2, 3] * 8
+    for labels, focus in zip(crops.labels, crops.focus):
+        assert set(np.unique(labels)) - {PADDING} == {focus, UNLABELLED}
+
+
+def test_labels_outside_the_shots_change_nothing_in_training(farm):
+    used, before = drawn(farm), farm.batches(40)
+    (farm.root / "new/shots.json").write_text(json.dumps(used))
+    farm.edit("per_class: 2", "list: shots.json")
+    for index in range(6):
+        own = [c for c, name in enumerate(CLASSES) if str(index) in used.get(name, ())]
+        labels = farm.read(f"new/labels/{index}.png")
+        others = np.uint8([c for c in (0, 1, 2, 3, 255) if c not in own])
+        noise = np.random.default_rng(index).choice(others, labels.shape)
+        save(farm.root / f"new/labels/{index}.png", np.where(np.isin(labels, own), labels, noise))
+    assert farm.batches(40) == before
+
+    save(farm.root / f"new/labels/{used['weed'][0]}.png", np.full((32, 48), 2, np.uint8))
+    assert farm.batches(40) != before
+
+
+@pytest.mark.parametrize("form", ["masks: marks", "labels: marks/*"])
+def test_shots_given_as_files_equal_drawn_ones(farm, form):
+    used, before = drawn(farm), farm.batches()
+    for index in range(6):
+        labels = farm.read(f"new/labels/{index}.png")
+        own = [c for c, name in enumerate(CLASSES) if str(index) in used.get(name, ())]
+        if own and "labels" in form:
+            save(farm.root / f"new/marks/{index}.png", np.where(np.isin(labels, own), labels, 255))
+        for c in own if "masks" in form else ():
+            save(farm.root / f"new/marks/{CLASSES[c].title()}/{index}.png", labels == c)
+    shutil.rmtree(farm.root / "new/labels")
+    farm.edit("per_class: 2", form)
+    assert drawn(farm) == {name: sorted(images) for name, images in used.items()}
+    (farm.root / "saved.json").write_text(json.dumps(used))
+    assert farm.batches(data__shot_list=farm.root / "saved.json") == before
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("wed/0.png", "Did you mean 'weed'"), ("weed/77.png", "no image '77'"), ("0.png", "<class>")],
+)
+def test_a_misplaced_mask_is_named(farm, name, message):
+    save(farm.root / "new/marks" / name, np.ones((32, 48), bool))
+    farm.edit("per_class: 2", "masks: marks")
+    with pytest.raises(UserError, match=message):
+        farm.survey()
+
+
+def test_fully_labelled_images_keep_all_their_classes(farm):
+    farm.edit("shots: {per_class: 2}", "")
+    farm.edit("  val:", "  labelled: {images: images/*, labels: labels/*, last: 1}\n  val:")
+    assert drawn(farm) == {name: ["0", "1"] for name in CLASSES}
+    assert len(np.unique(shot_crops(farm, Sampling((48, 32), (48, 32))).labels[0])) == 5
+
+
+def test_classes_marked_only_in_part_are_flagged(farm):
+    farm.edit("per_class: 2", "per_class: 2, incomplete: [weed]")
+    crops = shot_crops(farm)
+    np.testing.assert_array_equal(crops.complete, crops.focus != 2)
+
+
+def test_labels_stay_on_their_pixels_through_zoom_and_flip(farm):
+    for index in range(4):
+        labels = farm.read(f"old/labels/{index}.png")
+        save(farm.root / f"old/images/{index}.png", np.uint8(labels == 1) * 255)
+    crops = batch_at(farm.streams(["source"]), 0, 0, 40, 32)["source"]
+    inside = crops.labels != PADDING
+    assert ((crops.images[..., 0] > 127) == (crops.labels == 1))[inside].mean() > 0.98

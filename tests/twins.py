@@ -1,0 +1,59 @@
+"""Carries a PyTorch twin's tensors (weights, gradients or statistics) over to our names."""
+
+import jax
+import numpy as np
+
+from tada_jax.models import weights
+from tada_jax.models.deeplab import DeepLab
+
+# transformers renames these when it loads a checkpoint.
+ON_DISK = {"q_proj": "query", "k_proj": "key", "v_proj": "value", "o_proj": "output"}
+DECODER = {"first_norm": "1", "second_norm": "3", "norm": "5"}
+
+
+def ours(model, tensors):
+    """`tensors` has the keys of the twin's state dict."""
+    arrays = {name: tensor.detach().numpy() for name, tensor in tensors.items()}
+    prefix = "backbone." if isinstance(model, DeepLab) else "backbone.model."
+    backbone = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
+    for loaded, stored in ON_DISK.items():
+        backbone = {name.replace(loaded, stored): array for name, array in backbone.items()}
+    shapes = weights.shapes_of(model, jax.ShapeDtypeStruct((1, 28, 28, 3), np.float32))
+    variables = weights.fill(shapes, 0, weights.convert(model, backbone, shapes, "the twin"))
+    head = {k.removeprefix("head."): v for k, v in arrays.items() if k.startswith("head.")}
+    variables["params"]["head"] = (_aspp if isinstance(model, DeepLab) else _decoder)(model, head)
+    return variables
+
+
+def _aspp(model, head):
+    rates = range(len(model.rates))
+    kernels = np.stack([head[f"{rate}.weight"] for rate in rates]).transpose(2, 0, 3, 4, 1)
+    return {
+        "classifier": kernels.reshape(model.depth, -1, model.classes),
+        "bias": np.stack([head[f"{rate}.bias"] for rate in rates]),
+    }
+
+
+def _decoder(_, head):
+    def enlarger(weight):
+        return weight.transpose(0, 2, 3, 1).reshape(len(weight), 4, -1)
+
+    return {
+        "first_enlarger": enlarger(head["fine.0.weight"]),
+        "second_enlarger": enlarger(head["fine.2.weight"]),
+        "filter": head["fine.4.weight"].transpose(0, 2, 3, 1),
+        "cell_classifier": head["fine.6.weight"][..., 0, 0].T,
+        "bias": head["fine.6.bias"],
+        "patch_classifier": head["coarse.weight"][..., 0, 0].T,
+    } | {
+        name: {"scale": head[f"fine.{index}.weight"], "bias": head[f"fine.{index}.bias"]}
+        for name, index in DECODER.items()
+    }
+
+
+def projection(tensors):
+    arrays = {name: tensor.detach().numpy() for name, tensor in tensors.items()}
+    return {"scale": arrays["scale"], "bias": arrays["bias"]} | {
+        name: {"kernel": arrays[f"{name}.weight"].T, "bias": arrays[f"{name}.bias"]}
+        for name in ("hidden", "output")
+    }
