@@ -79,7 +79,7 @@ def ours(options: argparse.Namespace) -> Contender:
         # The allocator's own peak would count the scratch space of autotuning.
         if device.platform == "cpu":
             return 0
-        sizes = train_step.lower(method, current, batch).compile().memory_analysis()
+        sizes: Any = train_step.lower(method, current, batch).compile().memory_analysis()
         return sizes.argument_size_in_bytes + sizes.temp_size_in_bytes
 
     return Contender(f"{device.device_kind}, JAX {jax.__version__}, {compute.dtype}", run, memory)

@@ -65,7 +65,7 @@ def generate(root: Path, counts: dict[str, int], size: sizes.Size, classes: int)
 
 
 def command(*arguments: object) -> dict[str, float]:
-    """Runs `tada`, and gives the seconds to its first training step and to its end."""
+    """Runs `tada`, and gives the seconds to its first training step and to its end, and its memory."""
     words = [sys.executable, shipped.ROOT / "run.py", *arguments]
     start, output = time.perf_counter(), b""
     times: dict[str, float] = {}
@@ -77,9 +77,10 @@ def command(*arguments: object) -> dict[str, float]:
             output = output[-4096:] + chunk
             if re.search(rb"train:[^\r]*\| *[1-9]\d*/", output):
                 times.setdefault("first step", time.perf_counter() - start)
-    if run.returncode:
+        _, status, usage = os.wait4(run.pid, 0)
+    if status:
         sys.exit(output.decode(errors="replace"))
-    return times | {"whole": time.perf_counter() - start}
+    return times | {"whole": time.perf_counter() - start, "MB": usage.ru_maxrss / 1000}
 
 
 def open_data(options: argparse.Namespace, settings: list[tuple[str, str]]) -> float:
@@ -108,7 +109,9 @@ def measure(options: argparse.Namespace, root: Path) -> Iterator[tuple[str, str]
     if options.pause:
         input("Warm. Press Enter when the machine is quiet.\n")
 
-    yield "first step, compilation cache warm", f"{command(*train)['first step']:.1f} s"
+    warm = command(*train)
+    yield "first step, compilation cache warm", f"{warm['first step']:.1f} s"
+    yield "host memory of training", f"{warm['MB']:.0f} MB"
     logged = [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]
     step = statistics.mean(1000 / line["steps_per_second"] for line in logged[1:] or logged)
     yield "a step of the whole loop", f"{step:.1f} ms"

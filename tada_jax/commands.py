@@ -14,6 +14,7 @@ from tada_jax import config as configs
 from tada_jax.data import shots
 from tada_jax.data import task as tasks
 from tada_jax.data.cache import Entry
+from tada_jax.data.inventory import find_leaks, fingerprints
 from tada_jax.data.labels import Example
 from tada_jax.errors import Problems, UserError
 from tada_jax.inference import evaluate as evaluation
@@ -23,7 +24,7 @@ from tada_jax.report import check as checking
 from tada_jax.report import pictures, tables
 from tada_jax.taxonomy import palette
 from tada_jax.training import devices, loop, settle, setup
-from tada_jax.workdir import Workdir
+from tada_jax.workdir import Identity, Workdir
 
 EVALUATION_KEYS = ("task", "data_root", "data.cache", "data.target_size", "data.score_size")
 
@@ -40,10 +41,13 @@ def train(config: ConfigDict, folder: str | Path) -> dict[str, Any] | None:
     with workdir.lock() if is_first_host else contextlib.nullcontext():
         earlier = workdir.earlier_config() if is_first_host or workdir.has_checkpoint else None
         config = settle.settle(config, inventory, earlier)
+        used = shots.by_class(inventory.shots, task.taxonomy.target)
+        identity = Identity(config, task.taxonomy, used, fingerprints(task, inventory))
         if earlier:
-            used = shots.by_class(inventory.shots, task.taxonomy.target)
-            workdir.refuse_another_run(config, task.taxonomy, used)
+            workdir.refuse_another_run(identity)
         val = _decoded(config, inventory.val)  # now, so that a bad label does not wait for the end
+        if is_first_host:
+            workdir.begin(identity)
         loop.fit(config, task, inventory, workdir)
         if not inventory.val:
             print("Evaluation is skipped: the task has no target.val with labels.")
@@ -67,7 +71,11 @@ def evaluate(folder: str | Path, overrides: Iterable[tuple[str, str]] = ()) -> d
         raise UserError(
             f"the target classes of {config.task} are not those that {workdir.path} learned."
         )
-    val = _decoded(config, task.target.examples("val", labelled=True))
+    examples = task.target.examples("val", labelled=True)
+    with contextlib.suppress(UserError):  # this machine need not have the training images
+        find_leaks(examples, task.target.examples("train", labelled=False), problems)
+    problems.raise_any()
+    val = _decoded(config, examples)
     predictor = dataclasses.replace(Predictor.load(folder), input_size=config.data.target_size)
     # Scores of another task or size must not replace the run's own.
     return _score(

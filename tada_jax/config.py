@@ -67,6 +67,8 @@ def load(name: str, overrides: Iterable[tuple[str, str]] = ()) -> ConfigDict:
     file, colon, variant = name.rpartition(":")
     if not colon or os.sep in variant:
         file, variant = name, ""
+    if file.endswith((".yaml", ".yml")):
+        raise UserError(f"{file} is a task file. Pass --config=custom --config.task={file}.")
     namespace = runpy.run_path(str(shipped.locate(file, "configs")))
     if "get_config" not in namespace:
         raise UserError(f"{file} defines no get_config().")

@@ -5,7 +5,7 @@ import dataclasses
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 from ml_collections import ConfigDict
@@ -22,10 +22,19 @@ FILES: tuple[str, ...] = (
     "metrics.jsonl",
     "checkpoints",
 )
-FILES += ("results.json", "examples.png")
+FILES += ("data.json", "results.json", "examples.png")
 # Settings that may change when a run resumes, since they do not change what it computes.
 HARMLESS: tuple[str, ...] = ("task", "data_root", "log_every", "checkpoint_every", "profile")
 HARMLESS += ("data.cache", "data.score_size", "data.shot_list", "model.remat")
+
+
+class Identity(NamedTuple):
+    """What makes a run this run."""
+
+    config: ConfigDict
+    taxonomy: Taxonomy
+    shots: dict[str, list[str]]
+    fingerprints: dict[str, str]
 
 
 class Workdir:
@@ -65,14 +74,14 @@ class Workdir:
         rows = {key: tuple(map(tuple, fields[key])) for key in ("candidates", "colours")}
         return Taxonomy(tuple(fields["source"]), tuple(fields["target"]), **rows)
 
-    def begin(self, config: ConfigDict, taxonomy: Taxonomy, shots: dict[str, list[str]]) -> None:
-        self.write("config.json", {"format": FORMAT} | config.to_dict())
-        self.write("classes.json", dataclasses.asdict(taxonomy))
-        self.write("shots.json", shots)
+    def begin(self, identity: Identity) -> None:
+        self.write("config.json", {"format": FORMAT} | identity.config.to_dict())
+        self.write("classes.json", dataclasses.asdict(identity.taxonomy))
+        self.write("shots.json", identity.shots)
+        self.write("data.json", identity.fingerprints)
 
-    def refuse_another_run(
-        self, config: ConfigDict, taxonomy: Taxonomy, shots: dict[str, list[str]]
-    ) -> None:
+    def refuse_another_run(self, identity: Identity) -> None:
+        config, taxonomy, shots, fingerprints = identity
         before, now = configs.flatten(self.config()), configs.flatten(config)
         changes = [
             f"{key} was {before.get(key)!r} and is {now.get(key)!r}"
@@ -84,6 +93,10 @@ class Workdir:
         stored = self.read("shots.json")
         if moved := [name for name in stored | shots if stored.get(name) != shots.get(name)]:
             changes.append(f"the shots of {some(moved)} have changed")
+        stored = self.read("data.json")
+        changes += [
+            f"the {name} have changed" for name in stored if stored[name] != fingerprints[name]
+        ]
         if changes:
             raise UserError(
                 f"{self.path} holds another run: {'; '.join(changes)}. Use a new workdir."

@@ -180,6 +180,26 @@ def test_a_folder_with_someone_elses_files_is_not_used_as_a_workdir(farm, name):
     assert (farm.root / name).read_text() == "[1]"
 
 
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda farm: farm.edit("{soil: 0, plant: 1}", "{soil: 1, plant: 0}"), "label values"),
+        (
+            lambda farm: [(farm.root / f"old/{f}/0.png").unlink() for f in ("images", "labels")],
+            "source",
+        ),
+        (
+            lambda farm: [save(f, farm.read(f)[::-1]) for f in farm.root.glob("new/labels/*")],
+            "masks",
+        ),
+    ],
+)
+def test_changed_data_is_not_passed_off_as_the_finished_run(trained, farm, spoil, message):
+    spoil(farm)
+    with pytest.raises(SystemExit, match=f"another run: .*{message}"):
+        farm.train(trained[1], steps=150)
+
+
 def test_a_loss_that_is_not_finite_stops_the_run_before_a_checkpoint(farm, tmp_path):
     with pytest.raises(SystemExit, match="loss, supervised stopped being finite"):
         farm.train(

@@ -31,9 +31,10 @@ def with_alpha(rgb, alpha=255):
     return np.dstack([rgb, np.broadcast_to(np.uint8(alpha), rgb.shape[:2])])
 
 
-def paletted(indices, colours):
+def paletted(indices, colours, **info):
     picture = Image.fromarray(np.uint8(indices))
     picture.putpalette(np.uint8(colours).tobytes())
+    picture.info |= info
     return picture
 
 
@@ -83,10 +84,13 @@ BINARY_MASKS = {
     "RGBA": with_alpha(np.dstack([MARKED * 255] * 3)),
     "16-bit": MARKED * np.uint16(65535),
     "palette": paletted(MARKED, [[0, 0, 0], [128, 0, 0]]),
+    "palette, white first": paletted(1 - MARKED, [[255] * 3, [0] * 3]),
 }
 SHOT_MASKS = BINARY_MASKS | {
     "red": MARKED[..., None] * np.uint8([255, 0, 0]),
-    "palette, black last": paletted(1 - MARKED, [[255] * 3, [0] * 3]),
+    "black on a clear palette entry": paletted(1 - MARKED, [[0] * 3, [255] * 3], transparency=1),
+    "red on a clear palette entry": paletted(1 - MARKED, [[255, 0, 0], [9] * 3], transparency=1),
+    "some of the black erased": with_alpha(np.dstack([MARKED * 255] * 3), (LABELS != 2) * 255),
     "black paint on a clear layer": with_alpha(np.zeros((32, 48, 3), np.uint8), MARKED * 255),
 }
 
@@ -163,6 +167,11 @@ def test_a_truncated_image_is_an_error(tmp_path, name, kept):
         file.image()
 
 
+def test_12_bit_values_in_a_16_bit_image_are_not_read_as_black(tmp_path):
+    with pytest.raises(UserError, match="fit in 12 bits"):
+        written(tmp_path, SMOOTH * np.uint16(16)).image()
+
+
 def test_an_image_over_the_limit_is_refused_from_its_header(tmp_path):
     (tmp_path / "huge.pgm").write_bytes(b"P5 10000 9000 255 ")
     with pytest.raises(UserError, match="limit of 80 megapixels"):
@@ -182,7 +191,7 @@ def test_clutter_is_passed_over(farm):
         for folder in ("old/images", "old/labels", "new/images"):
             (farm.root / folder / name).parent.mkdir(exist_ok=True)
             (farm.root / folder / name).write_text("not a picture")
-    farm.edit("images/*, labels: labels/*", "images/**/*, labels: labels/**/*")
+    farm.edit("images/*, labels: labels/*", "images/**/*, labels: labels/**")
     assert farm.batches() == clean
 
 

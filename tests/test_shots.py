@@ -83,13 +83,32 @@ def test_shots_given_as_files_equal_drawn_ones(farm, form):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("wed/0.png", "Did you mean 'weed'"), ("weed/77.png", "no image '77'"), ("0.png", "<class>")],
+    [
+        ("wed/0.png", "Did you mean 'weed'"),
+        ("weed/77.png", "77.png: must be named"),
+        ("0.png", "<class>"),
+    ],
 )
 def test_a_misplaced_mask_is_named(farm, name, message):
     save(farm.root / "new/marks" / name, np.ones((32, 48), bool))
     farm.edit("per_class: 2", "masks: marks")
     with pytest.raises(UserError, match=message):
         farm.survey()
+
+
+def test_a_listed_shot_must_show_its_class(farm):
+    save(farm.root / "new/labels/1.png", farm.read("new/labels/1.png") % 3)
+    (farm.root / "list.yaml").write_text("{crop: [0], weed: [0], stone: [1]}")
+    with pytest.raises(UserError, match="'1' is listed for 'stone', which it lacks"):
+        farm.survey(data__shot_list=farm.root / "list.yaml")
+
+
+def test_what_is_transparent_in_a_partial_mask_has_no_label(farm):
+    labels = farm.read("new/labels/0.png")
+    painted = np.isin(labels, (1, 2, 3))
+    save(farm.root / "new/marks/0.png", np.uint8(np.dstack([labels * painted, 255 * painted])))
+    farm.edit("per_class: 2", "labels: marks")
+    assert drawn(farm) == {"crop": ["0"], "weed": ["0"], "stone": ["0"]}
 
 
 def test_fully_labelled_images_keep_all_their_classes(farm):

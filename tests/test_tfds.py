@@ -5,7 +5,8 @@ import pytest
 
 from tada_jax.data import task as tasks
 from tada_jax.data.cache import Cache
-from tada_jax.errors import UserError
+from tada_jax.data.inventory import find_leaks
+from tada_jax.errors import Problems, UserError
 
 tfds = pytest.importorskip("tensorflow_datasets")
 
@@ -64,6 +65,18 @@ def test_tfds_gives_what_the_folders_give(root, split):
     from_tfds = contents(root, "cityscapes_tfds", split)
     assert len(from_tfds) == 2
     assert from_tfds == contents(root, "cityscapes", split)
+
+
+@pytest.mark.parametrize(("val", "leaks"), [("train[1:]", False), ("train[:50%]", True)])
+def test_overlapping_slices_of_a_split_are_found(root, val, leaks):
+    def images(split):
+        target = f"{{use: cityscapes_tfds, train: {{split: '{split}', images: image_left}}}}"
+        (root / "task.yaml").write_text(f"source: gta5\ntarget: {target}")
+        return tasks.load(str(root / "task.yaml"), str(root)).target.examples("train", False)
+
+    problems = Problems()
+    find_leaks(images(val), images("train[:1]"), problems)
+    assert bool(problems.found) == leaks
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import io
 import os
 import warnings
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import cv2
 import numpy as np
@@ -16,7 +16,8 @@ from PIL import ExifTags, Image, ImageFile, ImageOps
 from tada_jax.data.sizes import MAX_PIXELS, Size
 from tada_jax.errors import FileError
 
-EXTENSIONS = ("png", "jpg", "jpeg", "tif", "tiff", "webp", "bmp", "gif", "ppm", "pgm")
+EXTENSIONS: tuple[str, ...] = ("png", "jpg", "jpeg", "jfif", "tif", "tiff", "webp", "bmp", "gif")
+EXTENSIONS += ("ppm", "pgm", "avif", "jp2", "heic", "heif")  # unreadable ones must not go unnoticed
 
 warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # MAX_PIXELS is lower
 
@@ -53,16 +54,16 @@ class Asset(abc.ABC):
                 yield picture
         except Image.DecompressionBombError:
             raise FileError(self.place, too_large) from None
-        except (OSError, SyntaxError) as error:
-            reason = getattr(error, "strerror", None) or "it is damaged, or not a picture"
+        except (OSError, SyntaxError, ValueError) as error:
+            reason = getattr(error, "strerror", None) or "it is damaged, or in an unknown format"
             raise FileError(self.place, f"cannot be read: {reason}.") from error
 
     def size(self) -> Size:
-        """Upright, from the header alone."""
+        """Upright, from the header alone. Pillow turns a TIFF by itself."""
         with self.header() as picture:
-            # A PNG's own `getexif` decodes every pixel to look for a trailing chunk.
-            exif = Image.Image.getexif(picture)
-            turned = exif.get(ExifTags.Base.Orientation, 1) > 4 and picture.format != "TIFF"
+            exif = Image.Exif()
+            exif.load(picture.info.get("exif", b""))
+            turned = exif.get(ExifTags.Base.Orientation, 1) > 4
             return (picture.height, picture.width) if turned else picture.size
 
     def image(self) -> np.ndarray:
@@ -70,32 +71,53 @@ class Asset(abc.ABC):
         with self.header() as picture:
             if picture.mode in ("I", "F"):
                 raise FileError(self.place, "has 32-bit pixels. Save it with 8 or 16 bits.")
-            return self._decode(cv2.IMREAD_COLOR_RGB)
+            pixels = self._decode()
+        if pixels.dtype == np.uint8:
+            return pixels
+        if 0 < pixels.max() < 2**12:
+            raise FileError(
+                self.place,
+                "is a 16-bit file whose values fit in 12 bits, so it would read as nearly black. "
+                "Scale all such images to the full range, or to 8 bits.",
+            )
+        return (pixels >> 8).astype(np.uint8)
 
-    def mask(self) -> tuple[np.ndarray, np.ndarray | None]:
-        """The stored values, upright, as `[height, width, channels]`, and the palette if any."""
+    def mask(self) -> "Mask":
         with self.header() as picture:
             if picture.format in ("JPEG", "MPO"):
                 raise FileError(
                     self.place,
                     "is a JPEG, whose compression changes label values. Export it again as PNG.",
                 )
-            if picture.mode in ("RGB", "RGBA") and _is_16_bit(picture):  # Pillow drops the low byte
-                return self._decode(cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH), None
+            deep = picture.mode in ("RGB", "RGBA") and _is_16_bit(picture)
             ImageOps.exif_transpose(picture, in_place=True)
-            values = np.atleast_3d(
-                np.asarray(picture.convert("L") if picture.mode == "1" else picture)
-            )
-            if picture.mode != "P":
-                return values, None
-            colours = np.array(picture.getpalette(), np.uint8).reshape(-1, 3)
-            return values, np.pad(colours, ((0, 256 - len(colours)), (0, 0)))
+            # Pillow drops the low byte of 16-bit colour.
+            values = self._decode() if deep else np.atleast_3d(np.asarray(picture))
+            if picture.mode == "1":
+                values = np.where(values, np.uint8(255), np.uint8(0))
+            palette = alpha = None
+            if picture.mode == "P":
+                colours = np.array(picture.getpalette(), np.uint8).reshape(-1, 3)
+                palette = np.pad(colours, ((0, 256 - len(colours)), (0, 0)))
+            if picture.has_transparency_data:
+                alpha = np.asarray(picture.convert("RGBA").getchannel("A"))
+            partly_clear = alpha is not None and alpha.any() and not alpha.all()
+            return Mask(values, palette, alpha if partly_clear else None)
 
-    def _decode(self, flags: int) -> np.ndarray:
+    def _decode(self) -> np.ndarray:
+        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
         pixels = cv2.imdecode(np.frombuffer(self.read(), np.uint8), flags)
         if pixels is None:
             raise OSError
         return pixels
+
+
+class Mask(NamedTuple):
+    """What a mask file stores, upright."""
+
+    pixels: np.ndarray  # [height, width, channels]
+    palette: np.ndarray | None  # [256, 3]
+    alpha: np.ndarray | None  # [height, width], if some pixels are transparent and others are not
 
 
 def _is_16_bit(picture: ImageFile.ImageFile) -> bool:

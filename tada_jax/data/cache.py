@@ -93,6 +93,8 @@ class Cache:
 
     def counts(self, examples: Sequence[Example], classes: int) -> np.ndarray:
         """`[examples, classes]` pixel counts, at the masks' own size."""
+        if not examples:
+            return np.zeros((0, classes), np.int32)
         identities, stamps = zip(*(_label_key(example, "counts") for example in examples))
         path = self._path("\n".join(map(_digest, identities)), "\n".join(stamps))
         if path and os.path.exists(path):

@@ -47,7 +47,7 @@ def parse(fields: dict[str, Any], place: str, problems: Problems) -> Classes:
     colours = {name: own[0].number for name, own in values.items() if own and own[0].is_colour}
     with problems.caught(f"{place}.colours"):
         for name, entry in yaml_file.mapping(fields.get("colours", {})).items():
-            colours[_spelled(name, values)] = _values(entry, True)[0].number
+            colours[_spelled(name, values)] = _values(entry or "", True)[0].number
 
     with problems.caught(f"{place}.drop"):
         for name in yaml_file.texts(fields.get("drop", [])):

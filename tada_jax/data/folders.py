@@ -6,6 +6,7 @@ import os
 import re
 from pathlib import Path
 
+from tada_jax.data import yaml_file
 from tada_jax.data.assets import EXTENSIONS, File
 from tada_jax.data.labels import Decoder, Example
 from tada_jax.data.yaml_file import fold
@@ -85,6 +86,11 @@ class Names:
             self._by_stem.setdefault(place.rpartition("/")[2], []).append((place, i))
 
     def of(self, name: str) -> int:
+        if (index := self.get(name)) is None:
+            raise UserError(f"there is no image '{name}'. {suggest(name, self._exact)}")
+        return index
+
+    def get(self, name: str) -> int | None:
         whole = fold(name).replace("\\", "/").removeprefix("./")
         for key in (whole, _EXTENSION.sub("", whole)):
             if key in self._exact:
@@ -95,7 +101,7 @@ class Names:
                 raise UserError(f"{len(matches)} images are called '{name}'. Add the subfolder.")
             if matches:
                 return matches[0]
-        raise UserError(f"there is no image '{name}'. {suggest(name, self._exact)}")
+        return None
 
 
 def find(root: Path, pattern: str, but_not: str | None = None) -> dict[str, File]:
@@ -133,8 +139,8 @@ def find(root: Path, pattern: str, but_not: str | None = None) -> dict[str, File
 
 
 def _normalise(root: Path, pattern: str) -> str:
-    path = Path(os.path.normpath(root / Path(pattern.replace("\\", "/")).expanduser()))
-    return (path if "*" in pattern else path / "*").as_posix()
+    path = Path(os.path.normpath(root / yaml_file.path(pattern)))
+    return (path if "*" in pattern and path.name != "**" else path / "*").as_posix()
 
 
 def _matcher(pattern: str) -> re.Pattern[str]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import zlib
 
 from tada_jax.data import shots
 from tada_jax.data.cache import Cache
@@ -34,12 +35,35 @@ def take(task: Task, cache: Cache, seed: int, problems: Problems) -> Inventory:
         found.shots = shots.gather(task, found.target, cache, seed, problems)
 
     training = [*found.source, *found.target, *(shot.example for shot in found.shots)]
-    if leaked := _also_in(found.val, training):
+    find_leaks(found.val, training, problems)
+    return found
+
+
+def find_leaks(val: list[Example], training: list[Example], problems: Problems) -> None:
+    if leaked := _also_in(val, training):
         problems.add(
             f"{len(leaked)} evaluation image(s) are also training images, which would flatter the "
             f"score: {some(leaked)}. Keep each in one split only."
         )
-    return found
+
+
+def fingerprints(task: Task, inventory: Inventory) -> dict[str, str]:
+    """Digests that tell other training data from the same data in another place."""
+
+    def files(examples: list[Example]) -> object:
+        return [(e.name, e.image.likeness(), e.mask and e.mask.likeness()) for e in examples]
+
+    masks = dict.fromkeys(shot.example.mask for shot in inventory.shots)
+    parts = {
+        "label values": [sorted(d.classes.encoding.values) for d in (task.source, task.target)],
+        "source files": files(inventory.source),
+        "target files": files(inventory.target),
+        "shots' masks": [zlib.crc32(mask.read()) for mask in masks if mask],
+        "incomplete classes": sorted(task.shots.incomplete),
+    }
+    return {
+        name: hashlib.sha256(ascii(part).encode()).hexdigest()[:16] for name, part in parts.items()
+    }
 
 
 def _also_in(examples: list[Example], others: list[Example]) -> list[str]:

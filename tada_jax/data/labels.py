@@ -59,11 +59,13 @@ class Encoding(Decoder):
         values: Pairs of a value and its class index. A value is an id, or a colour as 0xRRGGBB.
         by_colour: Which of the two.
         channel: The channel that holds the id, where the others hold something else.
+        partial: The masks are painted only in part, so what is transparent has no label.
     """
 
     values: tuple[tuple[int, int], ...]
     by_colour: bool
     channel: str | None = None
+    partial: bool = False
 
     @functools.cached_property
     def _table(self) -> np.ndarray:
@@ -73,7 +75,7 @@ class Encoding(Decoder):
         return table
 
     def decode(self, mask: Asset) -> np.ndarray:
-        pixels, palette = mask.mask()
+        pixels, palette, alpha = mask.mask()
         if self.by_colour:
             readings = iter([_pack(pixels) if palette is None else _pack(palette)[pixels[..., 0]]])
         else:
@@ -81,6 +83,8 @@ class Encoding(Decoder):
         failed = []
         for values in readings:
             labels = self._look_up(values)
+            if self.partial and alpha is not None:
+                labels[alpha == 0] = UNLABELLED
             if labels.max() != UNLISTED:
                 return labels
             failed.append((values, labels == UNLISTED))
@@ -111,9 +115,17 @@ class Encoding(Decoder):
         yield values
         if values.dtype == np.uint16 and not (values % 257).any():
             yield values // 257  # widened from 8 bits to 16
-        ids = {value for value, index in self.values if index != UNLABELLED}
-        if ids <= {0, 1, 255} and len(ids - {0}) == 1 and np.isin(values, (0, values.max())).all():
-            yield np.where((values > 0) & np.isin(values, (1, 255, 65535)), max(ids), values)
+        if self._is_on_or_off(values):
+            yield np.where(values > 0, max(self._class_ids), 0)
+
+    @property
+    def _class_ids(self) -> set[int]:
+        return {value for value, index in self.values if index != UNLABELLED}
+
+    def _is_on_or_off(self, values: np.ndarray) -> bool:
+        """Whether both this encoding and `values` are binary, be it with 1 or with 255."""
+        is_binary = self._class_ids - {0} in ({1}, {255})
+        return is_binary and any(np.isin(values, (0, on)).all() for on in (1, 255, 65535))
 
     def _grey_levels(
         self, mask: Asset, indices: np.ndarray, palette: np.ndarray
@@ -123,7 +135,7 @@ class Encoding(Decoder):
             return None
         used = np.flatnonzero(np.bincount(indices.ravel()))
         by_index, by_level = self._table[used], self._table[palette[used, 0]]
-        if UNLISTED in by_index:
+        if UNLISTED in by_index or (UNLISTED in by_level and self._is_on_or_off(palette[used, 0])):
             return palette[indices, 0]
         if UNLISTED not in by_level and (by_index != by_level).any():
             raise FileError(
@@ -149,14 +161,16 @@ class Binary(Decoder):
     index: int
 
     def decode(self, mask: Asset) -> np.ndarray:
-        pixels, palette = mask.mask()
-        values = pixels[..., 0]
-        if pixels.shape[2] in (2, 4) and (pixels[..., -1] == 0).any() and pixels[..., -1].any():
-            values = pixels[..., -1]
-        elif pixels.shape[2] >= 3:
-            values = pixels[..., :3].sum(2)
-        elif palette is not None and not (lit := _pack(palette)[values]).all() and lit.any():
-            values = lit
+        pixels, palette, alpha = mask.mask()
+        values = pixels[..., :3].sum(2) if pixels.shape[2] >= 3 else pixels[..., 0]
+        if palette is not None:
+            colours = _pack(palette)[values]
+            # Without black in it, the palette is only for viewing and index 0 is the background.
+            if alpha is not None or colours.min() in (0, 0xFFFFFF):
+                values = colours
+        if alpha is not None:
+            painted = values[alpha > 0]
+            values = values * (alpha > 0) if 0 == painted.min() < painted.max() else alpha
         marked = values != 0
         if not marked.any():
             raise FileError(mask.place, "marks no pixel. A shot must show its class.")

@@ -10,7 +10,7 @@ from tada_jax.data.assets import File
 from tada_jax.data.cache import Cache
 from tada_jax.data.labels import Binary, Decoder, Example
 from tada_jax.data.task import Task
-from tada_jax.errors import Problems, UserError
+from tada_jax.errors import FileError, Problems, UserError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +33,8 @@ def gather(
     if plan.labels:
         with problems.caught("shots.labels"):
             files = folders.find(task.target.root, plan.labels)
-            names, encoding = folders.Names(pool), task.target.classes.encoding
+            names = folders.Names(pool)
+            encoding = dataclasses.replace(task.target.classes.encoding, partial=True)
             partial = [_attach(pool, names, *item, encoding) for item in files.items()]
             shots += _one_for_each_class(partial, cache, len(classes), whole=False)
     if "labelled" in task.target.splits:
@@ -42,7 +43,7 @@ def gather(
             shots += _one_for_each_class(labelled, cache, len(classes), whole=True)
     with problems.caught("shots"):
         if plan.listed:
-            shots = _from_list(task, pool, shots)
+            shots = _from_list(task, pool, shots, cache)
         elif plan.per_class and task.taxonomy.inconsistent:
             shots += _drawn(task, cache, seed)
 
@@ -67,12 +68,10 @@ def by_class(shots: list[Shot], classes: tuple[str, ...]) -> dict[str, list[str]
 def _attach(
     pool: list[Example], names: folders.Names, name: str, mask: File, decoder: Decoder
 ) -> Example:
-    try:
-        return dataclasses.replace(pool[names.of(name)], mask=mask, decoder=decoder)
-    except UserError as error:
-        raise UserError(
-            f"{mask.place} must be named after an image of target.train, but {error}"
-        ) from error
+    if (index := names.get(name)) is None:
+        reason = f"must be named after an image of target.train, such as {pool[0].name}.png."
+        raise FileError(mask.place, reason)
+    return dataclasses.replace(pool[index], mask=mask, decoder=decoder)
 
 
 def _from_masks(task: Task, pool: list[Example], problems: Problems) -> list[Shot]:
@@ -108,7 +107,7 @@ def _drawn(task: Task, cache: Cache, seed: int) -> list[Shot]:
     return shots
 
 
-def _from_list(task: Task, pool: list[Example], given: list[Shot]) -> list[Shot]:
+def _from_list(task: Task, pool: list[Example], given: list[Shot], cache: Cache) -> list[Shot]:
     """The listed ones among the `given` shots, and the rest from the training split's labels."""
     assert task.shots.listed
     at_hand = {(shot.focus, shot.example.name): shot for shot in given}
@@ -118,12 +117,14 @@ def _from_list(task: Task, pool: list[Example], given: list[Shot]) -> list[Shot]
         focus = yaml_file.index_of(title, task.taxonomy.target)
         wanted += [(focus, images[names.of(name)].name) for name in yaml_file.texts(listed)]
 
-    lacking = [key for key in wanted if key not in at_hand]
-    labelled = {e.name: e for e in task.target.examples("train", labelled=True)} if lacking else {}
-    for focus, name in lacking:
-        if name not in labelled:
+    if not at_hand.keys() >= set(wanted):
+        listed_names = {name for _, name in wanted}
+        labelled = [e for e in task.target.examples("train", True) if e.name in listed_names]
+        found = _one_for_each_class(labelled, cache, len(task.taxonomy.target), whole=False)
+        at_hand = {(shot.focus, shot.example.name): shot for shot in found} | at_hand
+    for focus, name in wanted:
+        if (focus, name) not in at_hand:
             raise UserError(
                 f"'{name}' is listed for '{task.taxonomy.target[focus]}', which it lacks."
             )
-        at_hand[focus, name] = Shot(labelled[name], focus)
     return [at_hand[key] for key in wanted]

@@ -26,13 +26,17 @@ class TfdsSplit:
         return self.labels is not None
 
     def examples(self, decoder: Decoder | None) -> list[Example]:
-        folder = self.records.dataset_info.data_dir
-        prepared = str(Path(folder, "dataset_info.json").stat().st_mtime_ns)
+        info = self.records.dataset_info
+        prepared = str(Path(info.data_dir, "dataset_info.json").stat().st_mtime_ns)
+        # Named by shard and position, so that overlapping slices of a split are seen to overlap.
+        places = [
+            f"{shard.filename}[{shard.skip + position}]"
+            for shard in info.splits[self.split].file_instructions
+            for position in range(shard.take)
+        ]
 
         def record(index: int, feature: str) -> Record:
-            return Record(
-                f"{folder}:{self.split}[{index}].{feature}", self, index, feature, prepared
-            )
+            return Record(f"{places[index]}.{feature}", self, index, feature, prepared)
 
         labels = self.labels if decoder else None
         return [
@@ -85,3 +89,6 @@ class Record(Asset):
 
     def stamp(self) -> str:
         return self.prepared
+
+    def likeness(self) -> object:
+        return Path(self.place).name

@@ -1,5 +1,6 @@
 """YAML as people type it: every value stays text, and every mistake names its place."""
 
+import os
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
@@ -80,7 +81,7 @@ def texts(value: Any) -> list[str]:
 
 
 def path(value: Any) -> Path:
-    return Path(text(value).replace("\\", "/")).expanduser()
+    return Path(os.path.expanduser(text(value).replace("\\", "/")))
 
 
 def whole_number(value: Any) -> int:

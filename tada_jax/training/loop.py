@@ -8,7 +8,7 @@ from clu import parameter_overview
 from ml_collections import ConfigDict
 
 from tada_jax import methods
-from tada_jax.data import parallel, shots
+from tada_jax.data import parallel
 from tada_jax.data.batches import batch_at
 from tada_jax.data.inventory import Inventory
 from tada_jax.data.streams import Sampling, open_streams
@@ -49,7 +49,6 @@ def fit(config: ConfigDict, task: Task, inventory: Inventory, workdir: Workdir) 
         return layout.shard(batch_at(streams, seed, step, batch_size, crop, layout.share))
 
     if is_first_host:
-        workdir.begin(config, taxonomy, shots.by_class(inventory.shots, taxonomy.target))
         overview = parameter_overview.get_parameter_overview(
             state.student | state.extras, include_stats=False
         )
@@ -62,6 +61,8 @@ def fit(config: ConfigDict, task: Task, inventory: Inventory, workdir: Workdir) 
         if resuming:
             state = checkpoints.restore(state)
         start = int(state.step)
+        if start and is_first_host:
+            print(f"The workdir has {start} of {steps} steps done")
         state = layout.replicate(state)
         log = Log(workdir.path if is_first_host else None, start, steps, taxonomy.colours)
         stack.callback(log.close)
