@@ -65,7 +65,7 @@ def generate(root: Path, counts: dict[str, int], size: sizes.Size, classes: int)
 
 
 def command(*arguments: object) -> dict[str, float]:
-    """Runs `tada`, and gives the seconds to its first training step and to its end, and its memory."""
+    """Runs `tada`. Gives the seconds to its first training step and to its end, and its memory."""
     words = [sys.executable, shipped.ROOT / "run.py", *arguments]
     start, output = time.perf_counter(), b""
     times: dict[str, float] = {}
