@@ -21,9 +21,10 @@ import numpy as np
 
 from tada_jax import config, shipped
 from tada_jax.data import parallel, sizes
-from tada_jax.data.streams import Sampling, open_streams
+from tada_jax.data.streams import open_streams
 from tada_jax.errors import Problems
 from tada_jax.training import setup
+from tada_jax.training.settle import settle
 
 FROM_PYTHON = """
 import sys, time, numpy as np
@@ -86,10 +87,8 @@ def command(*arguments: object) -> dict[str, float]:
 def open_data(options: argparse.Namespace, settings: list[tuple[str, str]]) -> float:
     """The seconds that `train` spends on listing, checking and caching its training files."""
     start, loaded = time.perf_counter(), config.load(options.config, settings)
-    sampling = Sampling(
-        loaded.data.source_size, loaded.data.target_size, rare_classes=loaded.data.rare_classes
-    )
     task, inventory = setup.survey(loaded, Problems())
+    sampling = setup.sampling(settle(loaded, inventory, None))
     open_streams(("source", "target", "shots"), task, inventory, setup.open_cache(loaded), sampling)
     return time.perf_counter() - start
 
@@ -137,6 +136,7 @@ def main() -> None:
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     parser.add_argument("--pause", action="store_true", help="wait for Enter before the timed runs")
     options = parser.parse_args()
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the commands need the card too
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_CACHE_HOME"] = folder
         for what, time_taken in measure(options, Path(folder)):

@@ -33,7 +33,10 @@ def label_map(
     wide = logits @ _interpolation(columns, size[1], canvas[1], align_corners).T
 
     def row(weights: Array) -> Array:
-        return jnp.einsum("r,crw->cw", weights, wide).argmax(0).astype(jnp.uint8)
+        pixels = jnp.einsum("r,crw->cw", weights, wide)
+        # Two plain reductions vectorise on a CPU, and argmax does not.
+        index = jnp.arange(classes, dtype=jnp.float32)[:, None]
+        return jnp.where(pixels == pixels.max(0), index, classes).min(0).astype(jnp.uint8)
 
     return jax.lax.map(row, down, batch_size=max(1, BAND // (classes * canvas[1])))
 

@@ -1,7 +1,6 @@
 """The one training loop."""
 
 import contextlib
-import dataclasses
 
 import jax
 from clu import parameter_overview
@@ -11,7 +10,7 @@ from tada_jax import methods
 from tada_jax.data import parallel
 from tada_jax.data.batches import batch_at
 from tada_jax.data.inventory import Inventory
-from tada_jax.data.streams import Sampling, open_streams
+from tada_jax.data.streams import open_streams
 from tada_jax.data.task import Task
 from tada_jax.methods.base import Batch
 from tada_jax.models.weights import blank_variables, initial_variables
@@ -41,7 +40,7 @@ def fit(config: ConfigDict, task: Task, inventory: Inventory, workdir: Workdir) 
     )
     state = states.create(model, variables, method.init(model, seed), optimizer, seed)
 
-    sampling = Sampling(**{f.name: config.data[f.name] for f in dataclasses.fields(Sampling)})
+    sampling = setup.sampling(config)
     streams = open_streams(method.streams, task, inventory, setup.open_cache(config), sampling)
     batch_size, crop = config.batch, config.data.crop
 

@@ -10,6 +10,7 @@ from tada_jax.config import AUTO, cache_home
 from tada_jax.data import inventory
 from tada_jax.data import task as tasks
 from tada_jax.data.cache import Cache
+from tada_jax.data.streams import Sampling
 from tada_jax.errors import Problems
 from tada_jax.models.base import Segmenter
 from tada_jax.training import devices
@@ -35,6 +36,10 @@ def survey(config: ConfigDict, problems: Problems) -> tuple[tasks.Task, inventor
         plan = dataclasses.replace(plan, listed=Path(config.data.shot_list).expanduser())
     task = dataclasses.replace(task, shots=plan)
     return task, inventory.take(task, open_cache(config), config.seed, problems)
+
+
+def sampling(config: ConfigDict) -> Sampling:
+    return Sampling(**{f.name: config.data[f.name] for f in dataclasses.fields(Sampling)})
 
 
 def build_model(config: ConfigDict, classes: int) -> Segmenter:
