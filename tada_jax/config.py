@@ -1,6 +1,5 @@
 """The settings of a run. docs/configuration.md explains each."""
 
-import json
 import os
 import runpy
 from collections.abc import Iterable
@@ -121,11 +120,15 @@ def flatten(config: ConfigDict) -> dict[str, Any]:
     return flat
 
 
-def from_json(text: str) -> ConfigDict:
-    def tuples(fields: dict[str, Any]) -> dict[str, Any]:
-        return {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}
+def from_json(fields: dict[str, Any]) -> ConfigDict:
+    """The config that was saved as these fields. JSON turned its tuples into lists."""
 
-    return ConfigDict(json.loads(text, object_hook=tuples), type_safe=False)
+    def restored(value: Any) -> Any:
+        if isinstance(value, dict):
+            return from_json(value)
+        return tuple(value) if isinstance(value, list) else value
+
+    return ConfigDict({key: restored(value) for key, value in fields.items()}, type_safe=False)
 
 
 def cache_home() -> Path:

@@ -53,11 +53,10 @@ class Workdir:
     def config(self) -> ConfigDict:
         if not self.started:
             raise UserError(f"{self.path} holds no run: it has no config.json.")
-        with contextlib.suppress(ValueError, TypeError):
-            config = configs.from_json((self.path / "config.json").read_text("utf-8"))
-            if config.get("format") == FORMAT:
-                del config.format
-                return config
+        with contextlib.suppress(ValueError):
+            fields = self.read("config.json")
+            if isinstance(fields, dict) and fields.pop("format", None) == FORMAT:
+                return configs.from_json(fields)
         raise UserError(f"{self.path}/config.json is not one that this version of tada-jax writes.")
 
     def earlier_config(self) -> ConfigDict | None:

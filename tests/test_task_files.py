@@ -50,6 +50,7 @@ def test_ways_to_write_a_colour(farm, colour):
         ("  root: old", "\troot: old", "line 2: .*tabs"),
         ("plant: [crop, weed]", "plant: [crop, weeed]", "Did you mean 'weed'"),
         ("plant: [crop, weed]", "plnat: [crop, weed]", "Did you mean 'plant'"),
+        ("root: old", "root:\N{NO-BREAK SPACE}old", "non-breaking"),
         ("shots:", "shot:", "Did you mean 'shots'"),
         ("{soil: 0, plant", "{soils: 0, plant", "'soils' has no target class. Did you mean 'soil'"),
         ("stone: 3", "stone: 3, Soil: 4", "'Soil' is given twice"),

@@ -39,6 +39,8 @@ def read(path: Path) -> Any:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         said = f"{error.context or ''} {error.problem}".strip()
         hint = next((hint for sign, hint in HINTS.items() if sign in said), "")
+        if "\N{NO-BREAK SPACE}".encode() in path.read_bytes():
+            hint = "The file has non-breaking spaces, as pasted from a web page. Retype them."
         raise UserError(f"{path}, line {line}: {said}. {hint}".strip()) from error
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
