@@ -213,7 +213,8 @@ def test_upsampling_is_bilinear(aligned, monkeypatch):
     upsampled = resize.upsample(jnp.asarray(logits[None]), (23, 31), aligned)
     np.testing.assert_allclose(upsampled[0], expected, atol=1e-5)
     monkeypatch.setattr(resize, "BAND", 4 * 40 * 7)  # several bands and a remainder
-    labels = resize.label_map(jnp.asarray(logits), jnp.array([23, 31]), (32, 40), aligned)
+    labels, sure = resize.label_map(jnp.asarray(logits), jnp.array([23, 31]), (32, 40), aligned)
+    np.testing.assert_allclose(sure[:23, :31], special.softmax(expected, 0).max(0), atol=1e-5)
     np.testing.assert_array_equal(labels[:23, :31], expected.argmax(0))
 
 

@@ -20,7 +20,7 @@ from tada_jax.training import devices, setup
 from tada_jax.training.checkpoints import open_checkpoints
 from tada_jax.workdir import Workdir
 
-_label_map = jax.jit(label_map, static_argnums=(2, 3))
+_label_map = jax.jit(lambda *arguments: label_map(*arguments)[0], static_argnums=(2, 3))
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """Convolutions and dense layers, in the forms that XLA runs fastest."""
 
 import functools
+import itertools
 from typing import Any
 
 import flax.linen as nn
@@ -16,25 +17,26 @@ def convolve(
     The kernel is `[out, size, size, in]`, cuDNN's layout, so that no step has to transpose it.
     """
     size, kernel = kernel.shape[1], kernel.astype(x.dtype)
-    margin = size // 2 * dilation
     if size == 1:
         return product(x[:, ::stride, ::stride], kernel[:, 0, 0].T)
-    if platform != "cpu":
-        return _dilated(x, kernel, dilation) if dilation > 1 else _plain(x, kernel, stride)
-    # XLA's CPU convolution has a slow gradient. One product over stacked windows does not.
-    _, height, width, _ = x.shape
-    x = jnp.pad(x, ((0, 0), (margin, margin), (margin, margin), (0, 0)))
-    offsets = range(0, size * dilation, dilation)
+    if dilation > 1:
+        return _dilated(x, kernel, dilation)
+    if stride == 1 or platform != "cpu":
+        return _plain(x, kernel, stride)
+    # On a CPU, XLA's strided convolution has a slow gradient. A product over windows does not.
+    x = jnp.pad(x, ((0, 0), *[((size - 1) // 2,) * 2] * 2, (0, 0)))
+    height, width = x.shape[1] - size + 1, x.shape[2] - size + 1
     windows = [
-        x[:, i : i + height : stride, j : j + width : stride] for i in offsets for j in offsets
+        x[:, i : i + height : stride, j : j + width : stride]
+        for i, j in itertools.product(range(size), repeat=2)
     ]
     return product(jnp.concatenate(windows, -1), kernel.reshape(len(kernel), -1).T)
 
 
 def _plain(x: jax.Array, kernel: jax.Array, stride: int = 1, dilation: int = 1) -> jax.Array:
-    margins, layout = [(kernel.shape[1] // 2 * dilation,) * 2] * 2, ("NHWC", "OHWI", "NHWC")
+    margins = [((kernel.shape[1] - 1) // 2 * dilation,) * 2] * 2
     return jax.lax.conv_general_dilated(
-        x, kernel, (stride,) * 2, margins, None, (dilation,) * 2, layout
+        x, kernel, (stride,) * 2, margins, None, (dilation,) * 2, ("NHWC", "OHWI", "NHWC")
     )
 
 

@@ -39,4 +39,7 @@ def supervised(logits: Logits, labels: Labels) -> Float[Array, ""]:
 
 def top_class(logits: Logits) -> tuple[Labels, PerPixel]:
     """The likeliest class and its probability."""
-    return logits.argmax(1).astype(jnp.uint8), jnp.exp(logits.max(1) - logsumexp(logits, 1))
+    # Two plain reductions vectorise on a CPU, and argmax does not.
+    classes, best = logits.shape[1], logits.max(1, keepdims=True)
+    index = jnp.where(logits == best, jnp.arange(classes, dtype=float)[:, None, None], classes)
+    return index.min(1).astype(jnp.uint8), 1 / jnp.exp(logits - best).sum(1)

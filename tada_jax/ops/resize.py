@@ -5,6 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, Shaped, UInt8
 
+from tada_jax.ops.losses import top_class
+
 BAND = 2**24  # how many full-size logits `label_map` holds at a time
 
 
@@ -22,33 +24,35 @@ def label_map(
     size: Int[Array, "2"],
     canvas: tuple[int, int],
     align_corners: bool,
-) -> UInt8[Array, "height width"]:
-    """The best class of the logits upsampled to `size`, in the top left corner of a `canvas`.
+) -> tuple[UInt8[Array, "height width"], Float[Array, "height width"]]:
+    """`top_class` of the logits upsampled to `size`, in the top left corner of a `canvas`.
 
     `size` may be traced, so one program serves images of many sizes. The work goes band by band,
     so memory does not grow with pixels times classes.
     """
     classes, rows, columns = logits.shape
-    down = _interpolation(rows, size[0], canvas[0], align_corners)
-    wide = logits @ _interpolation(columns, size[1], canvas[1], align_corners).T
+    wide = logits.swapaxes(0, 1) @ _interpolation(columns, size[1], canvas[1], align_corners).T
 
-    def row(weights: Array) -> Array:
-        pixels = jnp.einsum("r,crw->cw", weights, wide)
-        # Two plain reductions vectorise on a CPU, and argmax does not.
-        index = jnp.arange(classes, dtype=jnp.float32)[:, None]
-        return jnp.where(pixels == pixels.max(0), index, classes).min(0).astype(jnp.uint8)
+    def row(position: Array) -> tuple[Array, Array]:
+        above, below = (wide[edge(position).astype(int)] for edge in (jnp.floor, jnp.ceil))
+        labels, confidence = top_class((above + (below - above) * (position % 1))[None, :, None])
+        return labels[0, 0], confidence[0, 0]
 
-    return jax.lax.map(row, down, batch_size=max(1, BAND // (classes * canvas[1])))
+    positions = _positions(rows, size[0], canvas[0], align_corners)
+    return jax.lax.map(row, positions, batch_size=max(1, BAND // (classes * canvas[1])))
 
 
 def _interpolation(cells: int, size: int | Array, length: int, align_corners: bool) -> Array:
+    distance = _positions(cells, size, length, align_corners)[:, None] - jnp.arange(cells)
+    return jnp.maximum(1 - jnp.abs(distance), 0)
+
+
+def _positions(cells: int, size: int | Array, length: int, align_corners: bool) -> Array:
+    """Where each of `length` pixels lies among the cells, if `size` pixels span them."""
     pixel = jnp.arange(length, dtype=jnp.float32)
     if align_corners:
-        position = pixel * (cells - 1) / jnp.maximum(size - 1, 1)
-    else:
-        position = (pixel + 0.5) * cells / size - 0.5
-    distance = jnp.clip(position, 0, cells - 1)[:, None] - jnp.arange(cells)
-    return jnp.maximum(1 - jnp.abs(distance), 0)
+        return jnp.minimum(pixel * (cells - 1) / jnp.maximum(size - 1, 1), cells - 1)
+    return jnp.clip((pixel + 0.5) * cells / size - 0.5, 0, cells - 1)
 
 
 def at_cells(
