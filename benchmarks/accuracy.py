@@ -14,7 +14,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from tada_jax import commands, config
+import tada_jax
 from tada_jax.report.tables import table
 
 ABLATIONS = {
@@ -38,11 +38,12 @@ def train(options: argparse.Namespace, variant: str) -> None:
         workdir, start = folder(options, variant, seed), time.perf_counter()
         if (workdir / "results.json").exists():
             continue
-        pairs = [
-            setting.partition("=")[::2] for setting in (*options.set, *settings, f"seed={seed}")
-        ]
-        commands.train(config.load(f"{options.config}:{name}", pairs), workdir)
-        (workdir / "seconds.json").write_text(json.dumps(time.perf_counter() - start))
+        overrides = dict(setting.partition("=")[::2] for setting in (*options.set, *settings))
+        config = tada_jax.load_config(f"{options.config}:{name}", overrides | {"seed": seed})
+        resumed = workdir.exists()
+        tada_jax.train(config, workdir)
+        if not resumed:
+            (workdir / "seconds.json").write_text(json.dumps(time.perf_counter() - start))
 
 
 def row(options: argparse.Namespace, variant: str) -> list[str]:
@@ -69,25 +70,29 @@ def row(options: argparse.Namespace, variant: str) -> list[str]:
     ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--config", default="camvid_kitti")
-    parser.add_argument(
-        "--variants",
-        nargs="+",
-        default=["source", "dacs", "tada", "tada_plus", "oracle", *ABLATIONS],
-    )
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for every run")
-    parser.add_argument("--workdir", type=Path, default=Path("runs/accuracy"))
-    parser.add_argument("--jobs", type=int, default=1, help="variants to train at the same time")
-    options = parser.parse_args()
+def parser(description: str | None, seeds: list[int]) -> argparse.ArgumentParser:
+    common = argparse.ArgumentParser(description=description)
+    common.add_argument("--seeds", nargs="+", type=int, default=seeds)
+    common.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for every run")
+    common.add_argument("--workdir", type=Path, default=Path("runs/accuracy"))
+    common.add_argument("--jobs", type=int, default=1, help="variants to train at the same time")
+    return common
 
+
+def compare(options: argparse.Namespace) -> str:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
         list(pool.map(train, [options] * len(options.variants), options.variants))
     header = ["variant", "mIoU", "inconsistent", "worst class", "minutes a run"]
-    print(table([header, *(row(options, variant) for variant in options.variants)], "<>><>"))
+    return table([header, *(row(options, variant) for variant in options.variants)], "<>><>")
+
+
+def main() -> None:
+    arguments = parser(__doc__, [0, 1, 2])
+    arguments.add_argument("--config", default="camvid_kitti")
+    variants = ["source", "dacs", "tada", "tada_plus", "oracle", *ABLATIONS]
+    arguments.add_argument("--variants", nargs="+", default=variants)
+    print(compare(arguments.parse_args()))
 
 
 if __name__ == "__main__":

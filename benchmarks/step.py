@@ -43,7 +43,7 @@ def workload(classes: int, batch: int, crop: int) -> tuple[Taxonomy, dict[str, C
         block = np.arange(crop) * 6 // crop
         labels = rng.choice(np.array(values, np.uint8), (batch, 6, 6))[:, block][:, :, block]
         images = rng.integers(256, size=(batch, crop, crop, 3), dtype=np.uint8)
-        return Crops(images, labels, np.zeros(batch, np.uint8), np.ones(batch, bool))
+        return Crops(images, labels, np.zeros(batch, np.uint8), np.ones(batch, bool), images)
 
     return taxonomy, {
         "source": crops([*range(len(candidates)), UNLABELLED]),
@@ -61,7 +61,7 @@ def ours(options: argparse.Namespace) -> Contender:
     taxonomy, batch = workload(options.classes, options.batch, options.crop)
     compute = devices.compute(options.dtype, options.remat)
     model = models.build(options.model, options.classes, compute, frozen_share=options.frozen_share)
-    method = methods.build(taxonomy, True, options.method).at(1.0)
+    method = methods.build(taxonomy, True, options.method).stages()[0].method.at(1.0)
     name = "sgd" if options.method == "tada" else "adamw"
     descent = optimizer.build(250_000, name, 2.5e-4, 2.5e-3, 5e-4, 0.0, 0.9)
     train_step = step.compile_step(model, descent, 0.99)

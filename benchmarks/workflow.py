@@ -86,7 +86,7 @@ def command(*arguments: object) -> dict[str, float]:
 
 def open_data(options: argparse.Namespace, settings: list[tuple[str, str]]) -> float:
     """The seconds that `train` spends on listing, checking and caching its training files."""
-    start, loaded = time.perf_counter(), config.load(options.config, settings)
+    start, loaded = time.perf_counter(), config.load_config(options.config, dict(settings))
     task, inventory = setup.survey(loaded, Problems())
     sampling = setup.sampling(settle(loaded, inventory, None))
     open_streams(("source", "target", "shots"), task, inventory, setup.open_cache(loaded), sampling)

@@ -1,12 +1,23 @@
-"""The `tada` command. It imports JAX only once the arguments make sense."""
+"""The `tada` command: a thin layer over the package's functions."""
 
 import argparse
+import errno
 import sys
 from collections.abc import Sequence
+from typing import Any
 
-from tada_jax.errors import UserError
+import tada_jax
+from tada_jax.errors import Interrupted, UserError
 
 OVERRIDE = "--config."
+OUT_OF_MEMORY = (
+    "out of memory. In training, try --config.model.remat=true, or a smaller --config.data.crop "
+    "or --config.batch. In prediction, try --window=512 or smaller --scales."
+)
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    return tuple(map(float, text.split(",")))
 
 
 def parser() -> argparse.ArgumentParser:
@@ -15,66 +26,101 @@ def parser() -> argparse.ArgumentParser:
     )
     commands = main.add_subparsers(dest="command", required=True)
 
-    def command(name: str, summary: str, *required: str) -> argparse.ArgumentParser:
-        epilog = None if name == "predict" else "--config.KEY=VALUE overrides a setting."
+    def command(name: str, summary: str, *required: str) -> Any:
+        overrides = name in ("train", "check", "evaluate", "report")
         sub = commands.add_parser(
-            name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
+            name,
+            help=summary,
+            description=summary,
+            epilog="--config.KEY=VALUE overrides a setting." if overrides else None,
+            allow_abbrev=False,
+            argument_default=argparse.SUPPRESS,  # the functions have the defaults
         )
         for option in required:
             sub.add_argument(f"--{option}", required=True, help=helps[option])
-        return sub
+        return sub.add_argument
+
+    def choose_network(add: Any) -> None:
+        add("--teacher", action="store_true", help="use the student's moving average")
+        add("--step", type=int, help="a checkpoint other than the newest")
+        add("--stage", help="a stage other than the last; A,B is their ensemble")
+
+    def choose_views(add: Any) -> None:
+        add("--flip", action="store_true", help="average with the mirror image")
+        add("--scales", type=numbers, help="average over these, as in 0.75,1,1.5")
+        add("--window", type=int, metavar="SIDE", help="slide a window over the scaled image")
+        choose_network(add)
 
     helps = {
         "config": "a config file or a shipped name, with an optional :variant",
         "workdir": "the run's folder",
-        "images": "an image, or a folder tree of images",
-        "out": "the folder for the masks",
+        "images": "an image, a folder tree, or a quoted glob",
     }
-    command("train", "Train, or resume, then score.", "config", "workdir").add_argument(
-        "--distributed",
-        nargs="?",
-        const="auto",
-        metavar="HOST:PORT,COUNT,RANK",
-        help="train across hosts; under Slurm and on TPU pods it needs no value",
-    )
-    command("check", "Validate a task without training.", "config").add_argument(
-        "--sheet", default="contact_sheet.png", help="where to draw images under their labels"
-    )
-    command("evaluate", "Score a run's newest checkpoint.", "workdir")
-    command("predict", "Write masks for images.", "workdir", "images", "out")
+    add = command("train", "Train, or resume, then score.", "config", "workdir")
+    hosts = "train across hosts; under Slurm and on TPU pods it needs no value"
+    add("--distributed", nargs="?", const="auto", metavar="HOST:PORT,COUNT,RANK", help=hosts)
+
+    add = command("check", "Validate a task without training.", "config")
+    add("--sheet", help="where to draw images under their labels (contact_sheet.png)")
+
+    add = command("evaluate", "Score a run on a labelled split.", "workdir")
+    add("--split", help="val (the default), test, train, labelled or source.train")
+    choose_views(add)
+
+    add = command("predict", "Write masks for images.", "workdir", "images")
+    add("--out", required=True, help="the folder for the masks")
+    add("--overlay", action="store_true", help="also write the tinted image with a legend")
+    add("--confidence", action="store_true", help="also write each pixel's probability")
+    add("--ids", action="store_true", help="write the data set's own ids or colours")
+    choose_views(add)
+
+    add = command("report", "Write an HTML page on one run, or on several side by side.")
+    add("--workdir", dest="workdirs", required=True, nargs="+", action="extend", metavar="WORKDIR")
+    add("--out", help="the page (report.html in the first workdir); the tables go beside it")
+
+    add = command("export", "Write a model that runs without this package.", "workdir")
+    add("--out", required=True, help="NAME.onnx, or NAME.jax for jax.export")
+    add("--shape", type=numbers, metavar="W,H", help="of the images, if unlike the training size")
+    choose_network(add)
     return main
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    words, others, overrides = iter(sys.argv[1:] if argv is None else argv), [], []
+    words, others, overrides = iter(sys.argv[1:] if argv is None else argv), [], {}
     for word in words:
         if word.startswith(OVERRIDE):
             key, equals, value = word.removeprefix(OVERRIDE).partition("=")
-            overrides.append((key, value if equals else next(words, "")))
+            overrides[key] = value if equals else next(words, "")
         else:
             others.append(word)
-    arguments = parser().parse_args(others)
+    arguments = vars(parser().parse_args(others))
     try:
-        run(arguments, overrides)
-    except (UserError, OSError) as error:
+        run(arguments.pop("command"), arguments, overrides)
+    except UserError as error:
         sys.exit(f"error: {error}")
+    except OSError as error:
+        advice = " Free some space, then run the command again." * (error.errno == errno.ENOSPC)
+        sys.exit(f"error: {error}.{advice}")
+    except (MemoryError, RuntimeError, ValueError) as error:  # JAX raises the last two for it
+        if isinstance(error, MemoryError) or "out of memory" in str(error).lower():
+            sys.exit(f"error: {OUT_OF_MEMORY}")
+        raise
+    except Interrupted as stop:
+        print(stop, file=sys.stderr)
+        sys.exit(128 + stop.signal)
     except KeyboardInterrupt:
         sys.exit(130)
 
 
-def run(arguments: argparse.Namespace, overrides: list[tuple[str, str]]) -> None:
-    from tada_jax import commands, config
-    from tada_jax.training import devices
+def run(command: str, arguments: dict[str, Any], overrides: dict[str, str]) -> None:
+    if "distributed" in arguments:
+        from tada_jax.training import devices
 
-    if arguments.command == "train":
-        if arguments.distributed:
-            devices.join_hosts(arguments.distributed)
-        commands.train(config.load(arguments.config, overrides), arguments.workdir)
-    elif arguments.command == "check":
-        commands.check(config.load(arguments.config, overrides), arguments.sheet)
-    elif arguments.command == "evaluate":
-        commands.evaluate(arguments.workdir, overrides)
+        devices.join_hosts(arguments.pop("distributed"))
+    if "config" in arguments:
+        arguments["config"] = tada_jax.load_config(arguments["config"], overrides)
+    elif command in ("evaluate", "report"):
+        arguments["overrides"] = overrides
     elif overrides:
-        raise UserError("predict takes its settings from the workdir, not from --config.")
-    else:
-        commands.predict(arguments.workdir, arguments.images, arguments.out)
+        raise UserError(f"{command} takes its settings from the workdir, not from --config.")
+    getattr(tada_jax, "write_report" if command == "report" else command)(**arguments)

@@ -2,7 +2,7 @@
 
 import os
 import runpy
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ def base(task: str) -> ConfigDict:
                 "score_size": (),
                 "shots": "",
                 "shot_list": "",
+                "labelled": "",
                 "flip": False,
                 "zoom": 1.0,
                 "aim_shots": False,
@@ -40,6 +41,8 @@ def base(task: str) -> ConfigDict:
                 "name": "resnet101",
                 "weights": AUTO,
                 "rates": (6, 12, 18, 24),
+                "auxiliary": False,
+                "cosine": False,
                 "frozen_share": 0.0,
                 "dtype": AUTO,
                 "remat": False,
@@ -51,37 +54,39 @@ def base(task: str) -> ConfigDict:
                 "weight_decay": 5e-4,
                 "warmup": 0.0,
                 "power": 0.9,
+                "stop_at": 1.0,
                 "teacher_decay": 0.99,
             },
             "log_every": 100,
             "checkpoint_every": AUTO,
+            "keep_checkpoints": 2,
             "profile": (),
         },
         type_safe=False,
     )
 
 
-def load(name: str, overrides: Iterable[tuple[str, str]] = ()) -> ConfigDict:
+def load_config(name: str | Path, overrides: Mapping[str, object] | None = None) -> ConfigDict:
     """Runs `get_config` of the file or shipped config `name[:variant]`, then applies overrides."""
-    file, colon, variant = name.rpartition(":")
+    file, colon, variant = str(name).rpartition(":")
     if not colon or os.sep in variant:
-        file, variant = name, ""
+        file, variant = str(name), ""
     if file.endswith((".yaml", ".yml")):
         raise UserError(f"{file} is a task file. Pass --config=custom --config.task={file}.")
     namespace = runpy.run_path(str(shipped.locate(file, "configs")))
     if "get_config" not in namespace:
         raise UserError(f"{file} defines no get_config().")
     config = namespace["get_config"](*([variant] if variant else []))
-    return override(config, overrides)
+    return override(config, overrides or {})
 
 
-def override(config: ConfigDict, overrides: Iterable[tuple[str, str]]) -> ConfigDict:
-    """Sets dotted keys from text, which is read as the type of the value it replaces."""
-    for key, text in overrides:
+def override(config: ConfigDict, overrides: Mapping[str, object]) -> ConfigDict:
+    """Sets dotted keys. A value is read from its text, as the type of the one it replaces."""
+    for key, value in overrides.items():
         current = flatten(config)
         if key not in current:
             raise UserError(f"unknown config key '{key}'. {suggest(key, current)}")
-        config.update_from_flattened_dict({key: _parse(key, text, current[key])})
+        config.update_from_flattened_dict({key: _parse(key, str(value), current[key])})
     return config
 
 
@@ -99,14 +104,15 @@ def _parse(key: str, text: str, current: Any) -> Any:
             return {"true": True, "false": False}[text.lower()]
         if isinstance(like, tuple | list):
             parts = text.lower().strip("()[] ").replace("x", ",").split(",")
-            return tuple(int(part) for part in parts if part.strip())
+            kind = type(like[0]) if like else int
+            return tuple(kind(part) for part in parts if part.strip())
         if float(text) == type(like)(float(text)):
             return type(like)(float(text))
     except (KeyError, ValueError, OverflowError):
         pass
     expected = {bool: "true or false", int: "a whole number", float: "a number"}
     raise UserError(
-        f"{key} takes {expected.get(type(like), 'whole numbers, as in 1024,512')}, not '{text}'."
+        f"{key} takes {expected.get(type(like), 'numbers, as in 1024,512')}, not '{text}'."
     )
 
 
@@ -121,14 +127,16 @@ def flatten(config: ConfigDict) -> dict[str, Any]:
 
 
 def from_json(fields: dict[str, Any]) -> ConfigDict:
-    """The config that was saved as these fields. JSON turned its tuples into lists."""
+    """The config that was saved as these fields. A key that is newer than they has its default."""
 
     def restored(value: Any) -> Any:
         if isinstance(value, dict):
-            return from_json(value)
-        return tuple(value) if isinstance(value, list) else value
+            return ConfigDict({key: restored(item) for key, item in value.items()}, type_safe=False)
+        return tuple(value) if isinstance(value, list) else value  # JSON has no tuples
 
-    return ConfigDict({key: restored(value) for key, value in fields.items()}, type_safe=False)
+    config = base("")
+    config.update(restored(fields))
+    return config
 
 
 def cache_home() -> Path:

@@ -9,6 +9,14 @@ class UserError(Exception):
     """A mistake in the input. The command prints the message and no traceback."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """Training stopped for a signal, after saving."""
+
+    def __init__(self, signal: int, message: str) -> None:
+        super().__init__(message)
+        self.signal = signal
+
+
 class FileError(UserError):
     """A mistake in one file. Files with the same `reason` are reported together."""
 

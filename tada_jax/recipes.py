@@ -16,7 +16,6 @@ _LR = {"randomise": True}
 
 # A method and its options. M is the paper's name for BMS.
 VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
-    "source": ("source", {}),
     "source_lr": ("source", _LR),
     "dacs": ("tada", _DACS),
     "dacs_lr": ("tada", _DACS | _LR),
@@ -28,24 +27,60 @@ VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     "m_lr": ("tada", _M | _LR),
     "m_lr_ct": ("tada", _M | _LR | _CT),
     "m_lr_uct": ("tada", _M | _LR | _UCT),
-    "tada": ("tada", {}),
     "tada_all_shots": ("tada", {}),
-    "tada_plus": ("tada_plus", {}),
-    "oracle": ("oracle", {}),
+    "adaptseg_lr": ("adaptseg", _LR),
+    "advent_lr": ("advent", _LR),
+    "fda_lr": ("fda", _LR),
+    "iast_lr": ("iast", _LR),
+    "dual_region": ("dual_mixing", {"sample": False, "rounds": 1}),
+    "dual_sample": ("dual_mixing", {"region": False, "rounds": 1}),
+    "dual_vanilla": ("dual_mixing", {"vanilla": True}),
 }
-DATA: dict[str, dict[str, Any]] = {
-    "tada_all_shots": {"shots": "all"},
-    "tada_plus": {"flip": True, "zoom": 1.4, "aim_shots": True},
-    "oracle": {"flip": True, "zoom": 1.4, "rare_classes": True},
+VARIANTS |= {name: (name, {}) for name in methods.METHODS}
+
+# What a variant, or else its method, needs in every config.
+_VARIED = {"data.flip": True, "data.zoom": 1.4}
+_TWO_LEVELS = ("target", "joint", "dual_mixing", "adaptseg", "adaptseg_target", "advent")
+NEEDS: dict[str, dict[str, Any]] = {
+    "tada_all_shots": {"data.shots": "all"},
+    "tada_plus": _VARIED | {"data.aim_shots": True},
+    "oracle": _VARIED | {"data.rare_classes": True},
+    "mme": {"model.cosine": True},
 }
+NEEDS |= {name: {"model.auxiliary": True} for name in _TWO_LEVELS}
+
+# The steps and the optimiser of a method's own paper, where they are not TADA's.
+_CHEN = 120_000, {"stop_at": 120 / 250, "weight_decay": 1e-4}
+_ADAM = {"name": "adamw", "backbone_rate": 3e-6, "head_rate": 3e-5, "weight_decay": 0.0}
+SCHEDULES: dict[str, tuple[int, dict[str, Any]]] = {
+    "adaptseg": (150_000, {"stop_at": 150 / 250}),
+    "advent": (120_000, {"stop_at": 120 / 250}),
+    "fda": (100_000, {"stop_at": 100 / 150}),
+    "iast": (120_000, _ADAM),
+    "cutmix": (40_000, _ADAM),
+    "dst_cbc": (120_000, {"backbone_rate": 2e-3, "head_rate": 2e-3}),
+}
+SCHEDULES |= dict.fromkeys(("target", "joint", "dual_mixing", "adaptseg_target", "mme"), _CHEN)
 
 
-def paper(task: str, variant: str) -> ConfigDict:
-    """The TADA paper's settings. A DINOv2, which the paper does not use, gets AdamW instead."""
-    config = _named(task, variant, "tada", "resnet101")
+def paper(task: str, variant: str, method: str = "tada") -> ConfigDict:
+    """The published settings. A DINOv2, which no paper here uses, gets AdamW instead."""
+    config = _named(task, variant, method, "resnet101")
     if config.model.name.startswith("dinov2"):
         _use_adamw(config)
         config.steps, config.data.crop = 20_000, 504
+    elif config.method.name in SCHEDULES:
+        config.steps, rates = SCHEDULES[config.method.name]
+        config.optimizer.update(rates)
+    return config
+
+
+def semi_supervised(task: str, variant: str, rounds: int) -> ConfigDict:
+    """Chen et al.'s setting, with 100 labelled target images."""
+    config = paper(task, variant, "dual_mixing")
+    config.data.labelled = "100"
+    if config.method.get("rounds", 1) > 1:
+        config.method.rounds = rounds
     return config
 
 
@@ -71,7 +106,7 @@ def _named(task: str, variant: str, method: str, model: str) -> ConfigDict:
     config = base(task)
     config.method = ConfigDict({"name": name} | methods.defaults(name) | options, type_safe=False)
     config.model.name = model
-    config.data.update(DATA.get(method, {}))
+    config.update_from_flattened_dict(NEEDS.get(method) or NEEDS.get(name, {}))
     return config
 
 

@@ -28,7 +28,7 @@ class Taxonomy:
     source: tuple[str, ...]
     target: tuple[str, ...]
     candidates: tuple[tuple[int, ...], ...]
-    colours: tuple[Colour, ...]
+    colours: tuple[Colour, ...] = ()
 
     @functools.cached_property
     def matrix(self) -> np.ndarray:

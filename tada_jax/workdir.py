@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,21 +11,16 @@ import filelock
 from ml_collections import ConfigDict
 
 from tada_jax import config as configs
-from tada_jax.errors import UserError, some
+from tada_jax.errors import UserError, some, suggest
 from tada_jax.taxonomy import Taxonomy
 
 FORMAT = 1
-FILES: tuple[str, ...] = (
-    "classes.json",
-    "shots.json",
-    "parameters.txt",
-    "metrics.jsonl",
-    "checkpoints",
-)
-FILES += ("data.json", "results.json", "examples.png")
+FILES: tuple[str, ...] = ("classes.json", "shots.json", "data.json", "stages.json", "results.json")
+FILES += ("parameters.txt", "metrics.jsonl", "examples.png", "checkpoints", "stages")
+FILES += ("pseudo_labels",)
 # Settings that may change when a run resumes, since they do not change what it computes.
 HARMLESS: tuple[str, ...] = ("task", "data_root", "log_every", "checkpoint_every", "profile")
-HARMLESS += ("data.cache", "data.score_size", "data.shot_list", "model.remat")
+HARMLESS += ("keep_checkpoints", "data.cache", "data.score_size", "data.shot_list", "model.remat")
 
 
 class Identity(NamedTuple):
@@ -38,33 +33,61 @@ class Identity(NamedTuple):
 
 
 class Workdir:
+    """A run, or one of its stages: a folder with checkpoints, logs and results of its own."""
+
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().absolute()
         self.checkpoints = self.path / "checkpoints"
 
-    @property
-    def started(self) -> bool:
-        return (self.path / "config.json").exists()
+    def has(self, name: str) -> bool:
+        return (self.path / name).exists()
 
     @property
     def has_checkpoint(self) -> bool:
-        return any(folder.name.isdecimal() for folder in self.checkpoints.glob("*"))
+        folders = [*self.checkpoints.glob("*"), *self.path.glob("stages/*/checkpoints/*")]
+        return any(folder.name.isdecimal() for folder in folders)
+
+    @property
+    def stage_names(self) -> list[str]:
+        """In order. A method of one stage names it "", and trains in the workdir itself."""
+        return self.read("stages.json") if self.has("stages.json") else [""]
+
+    def stage(self, name: str) -> "Workdir":
+        return Workdir(self.path / "stages" / name) if name else self
+
+    def chosen_stages(self, choice: str) -> list["Workdir"]:
+        """The stages that `choice` lists, or else the last."""
+        known = self.stage_names
+        names = [name.strip() for name in choice.split(",")] if choice else known[-1:]
+        for name in names:
+            if name not in known:
+                advice = suggest(name, known) if any(known) else "This method has only one."
+                raise UserError(f"unknown stage '{name}'. {advice}")
+            if name and not self.stage(name).has_checkpoint:
+                raise UserError(f"{self.path} has not reached its stage {name}. Resume training.")
+        return [self.stage(name) for name in names]
+
+    def pseudo_labels(self, stages: Sequence[str]) -> Path:
+        return self.path / "pseudo_labels" / "+".join(stages)
 
     def config(self) -> ConfigDict:
-        if not self.started:
+        if not self.has("config.json"):
             raise UserError(f"{self.path} holds no run: it has no config.json.")
-        with contextlib.suppress(ValueError):
-            fields = self.read("config.json")
-            if isinstance(fields, dict) and fields.pop("format", None) == FORMAT:
-                return configs.from_json(fields)
-        raise UserError(f"{self.path}/config.json is not one that this version of tada-jax writes.")
+        fields = self.read("config.json")
+        version = fields.pop("format", None) if isinstance(fields, dict) else None
+        if not isinstance(version, int):
+            raise UserError(f"{self.path}/config.json is not one that tada-jax writes.")
+        if version > FORMAT:
+            raise UserError(f"{self.path} has format {version}. Upgrade tada-jax to open it.")
+        return configs.from_json(fields)
 
     def earlier_config(self) -> ConfigDict | None:
         """The config of the run to resume, if any. Raises rather than risk others' files."""
-        if self.started:
+        if self.has("config.json"):
             config = self.config()
-            return config if self.has_checkpoint else None
-        if taken := [name for name in FILES if (self.path / name).exists()]:
+            has_work = self.has_checkpoint or self.has("results.json") or self.has("pseudo_labels")
+            return config if has_work else None
+        if taken := [name for name in FILES if self.has(name)]:
             raise UserError(f"{self.path} already holds {some(taken)}. Use a new workdir.")
         return None
 
@@ -73,11 +96,16 @@ class Workdir:
         rows = {key: tuple(map(tuple, fields[key])) for key in ("candidates", "colours")}
         return Taxonomy(tuple(fields["source"]), tuple(fields["target"]), **rows)
 
-    def begin(self, identity: Identity) -> None:
+    def values(self) -> list[int] | list[list[int]]:
+        """What stands for each class in the target's own masks: an id, or red, green and blue."""
+        return self.read("classes.json")["values"]
+
+    def begin(self, identity: Identity, values: object, stages: list[str]) -> None:
         self.write("config.json", {"format": FORMAT} | identity.config.to_dict())
-        self.write("classes.json", dataclasses.asdict(identity.taxonomy))
+        self.write("classes.json", dataclasses.asdict(identity.taxonomy) | {"values": values})
         self.write("shots.json", identity.shots)
         self.write("data.json", identity.fingerprints)
+        self.write("stages.json", stages)
 
     def refuse_another_run(self, identity: Identity) -> None:
         config, taxonomy, shots, fingerprints = identity
@@ -114,7 +142,10 @@ class Workdir:
             yield
 
     def read(self, name: str) -> Any:
-        return json.loads((self.path / name).read_text("utf-8"))
+        try:
+            return json.loads((self.path / name).read_bytes())
+        except ValueError as error:
+            raise UserError(f"{self.path / name} is not valid JSON: {error}.") from error
 
     def write(self, name: str, value: Any) -> None:
         part = self.path / f".{name}.part"

@@ -1,3 +1,4 @@
+import importlib.metadata
 import os
 from pathlib import Path
 
@@ -5,6 +6,8 @@ import pytest
 
 # Tests are nearly all compiling, and their arrays are tiny.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # later ones do not know the flag
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 os.environ["JAX_PLATFORMS"] = "cpu"
 
 
@@ -13,7 +16,10 @@ def private_caches(tmp_path_factory):
     """Keeps decoded images and compiled programs out of the user's cache. Weights stay in it."""
     home = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
     os.environ.setdefault("HF_HOME", str(home / "huggingface"))
-    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.setdefault("UV_CACHE_DIR", str(home / "uv"))
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    os.environ["XDG_CACHE_HOME"] = str(shared / "cache")
 
 
 @pytest.fixture
@@ -21,3 +27,12 @@ def farm(tmp_path):
     from trees import Farm
 
     return Farm(tmp_path / "farm")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    from trees import LEARNED, Farm
+
+    root = tmp_path_factory.mktemp("trained")
+    farm = Farm(root / "farm")
+    return farm, farm.train(root / "run", **LEARNED)

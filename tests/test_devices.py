@@ -1,16 +1,14 @@
 """Several devices and several processes, each as the real program on simulated CPU devices."""
 
-import os
 import shutil
 import socket
-import subprocess
-import sys
 import types
 
 import jax
 import numpy as np
 import pytest
-from trees import ROOT, Farm
+import trees
+from trees import Farm, finish
 
 from tada_jax.inference.predictor import Predictor
 from tada_jax.training import devices
@@ -27,18 +25,7 @@ SETTINGS = {
 
 def start(farm, workdir, count, *extra, **settings):
     arguments = farm.arguments(workdir, VARIANT, **(SETTINGS | settings))
-    env = os.environ | {"JAX_NUM_CPU_DEVICES": str(count)}
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    return subprocess.Popen([sys.executable, ROOT / "run.py", *arguments, *extra], env=env, **pipes)
-
-
-def finish(process):
-    try:
-        output, _ = process.communicate(timeout=240)
-    finally:
-        process.kill()
-    assert process.returncode == 0, output
-    return output
+    return trees.start([*arguments, *extra], JAX_NUM_CPU_DEVICES=str(count))
 
 
 @pytest.fixture(scope="module")
@@ -81,9 +68,8 @@ def test_two_processes_give_what_one_gives(on_one_device, tmp_path):
 
 
 def test_a_batch_that_does_not_divide_is_a_clear_error(farm, tmp_path):
-    output, _ = start(farm, tmp_path, 4, batch=6).communicate()
+    output = finish(start(farm, tmp_path, 4, batch=6), 1)
     assert "a batch of 6 does not divide over 4 devices. Pass --config.batch=8" in output
-    assert "Traceback" not in output
 
 
 @pytest.mark.parametrize(("capability", "fast"), [("7.5", False), ("8.0", True), ("12.0", True)])

@@ -204,7 +204,7 @@ def test_jitter_on_one_colour(amounts, expected):
 
 
 @pytest.mark.parametrize("aligned", [False, True])
-def test_upsampling_is_bilinear(aligned, monkeypatch):
+def test_upsampling_is_bilinear(aligned):
     logits = np.random.default_rng(0).normal(size=(4, 5, 6)).astype(np.float32)
     if aligned:
         expected = ndimage.zoom(logits, (1, 23 / 5, 31 / 6), order=1, mode="nearest")
@@ -212,7 +212,6 @@ def test_upsampling_is_bilinear(aligned, monkeypatch):
         expected = np.stack([cv2.resize(plane, (31, 23)) for plane in logits])
     upsampled = resize.upsample(jnp.asarray(logits[None]), (23, 31), aligned)
     np.testing.assert_allclose(upsampled[0], expected, atol=1e-5)
-    monkeypatch.setattr(resize, "BAND", 4 * 40 * 7)  # several bands and a remainder
     labels, sure = resize.label_map(jnp.asarray(logits), jnp.array([23, 31]), (32, 40), aligned)
     np.testing.assert_allclose(sure[:23, :31], special.softmax(expected, 0).max(0), atol=1e-5)
     np.testing.assert_array_equal(labels[:23, :31], expected.argmax(0))

@@ -4,7 +4,7 @@ from trees import ROOT
 
 # A module may import only from its own layer and those after it.
 LAYERS = [
-    ["cli"],
+    ["cli", "__init__"],
     ["commands"],
     ["report"],
     ["training", "inference"],
@@ -13,7 +13,7 @@ LAYERS = [
     ["models"],
     ["data", "ops", "config"],
     ["taxonomy", "shipped"],
-    ["errors", "__init__"],
+    ["errors"],
 ]
 
 

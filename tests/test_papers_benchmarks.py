@@ -6,9 +6,9 @@ import downloads
 import numpy as np
 import pytest
 from downloads import CITYSCAPES, NAMES, SYNTHIA
-from PIL import Image
-from trees import TINY, as_flags, save
+from trees import TINY, as_flags
 
+import tada_jax
 from tada_jax import cli, config
 from tada_jax.data import task as tasks
 from tada_jax.taxonomy import UNLABELLED
@@ -79,7 +79,7 @@ def test_source_labels_mean_what_the_data_sets_say(name, renamed, data):
 
 
 def test_the_defaults_are_the_papers():
-    settings = config.load("gta5_coarse_to_fine")
+    settings = config.load_config("gta5_coarse_to_fine")
     assert (settings.model.name, settings.method.name, settings.steps) == (
         "resnet101",
         "tada",
@@ -88,6 +88,16 @@ def test_the_defaults_are_the_papers():
     assert settings.method.relabel_from * settings.steps == 130_000
     assert (settings.optimizer.name, settings.optimizer.backbone_rate) == ("sgd", 2.5e-4)
     assert (settings.data.crop, settings.data.flip, settings.data.aim_shots) == (512, False, False)
+
+
+@pytest.mark.parametrize(("name", "rounds"), [("gta5", 4), ("synthia", 3), ("synscapes", 3)])
+def test_the_semi_supervised_configs_are_chen_et_als(name, rounds, data, tmp_path):
+    settings = config.load_config(f"{name}_semi")
+    assert (settings.method.name, settings.method.rounds) == ("dual_mixing", rounds)
+    assert (settings.steps, settings.steps / settings.optimizer.stop_at) == (120_000, 250_000)
+    assert (settings.data.labelled, settings.model.auxiliary) == ("100", True)
+    results = train(f"{name}_semi:joint,resnet_tiny", data[0], tmp_path, **{"data.labelled": 1})
+    assert len(results["iou"]) == (16 if name == "synthia" else 19)
 
 
 def test_scores_agree_with_cityscapesscripts(data, tmp_path):
@@ -102,19 +112,8 @@ def test_scores_agree_with_cityscapesscripts(data, tmp_path):
         checkpoint_every=150,
         **{"optimizer.head_rate": 0.05, "data.target_size": "128,64"},
     )
-    cli.main(
-        [
-            "predict",
-            f"--workdir={workdir}",
-            f"--images={root}/leftImg8bit/val",
-            f"--out={tmp_path}/masks",
-        ]
-    )
-
-    predictions = [
-        str(save(tmp_path / "ids" / mask.name, np.uint8(CITYSCAPES)[np.array(Image.open(mask))]))
-        for mask in sorted(tmp_path.glob("masks/*/*.png"))
-    ]
+    tada_jax.predict(workdir, root / "leftImg8bit/val", tmp_path / "masks", ids=True)
+    predictions = sorted(map(str, tmp_path.glob("masks/*/*.png")))
     truths = sorted(map(str, root.glob("gtFine/val/*/*_labelIds.png")))
     official.args.quiet, official.args.evalInstLevelScore = True, False
     official.args.exportFile = str(tmp_path / "official.json")

@@ -131,3 +131,22 @@ def test_labels_stay_on_their_pixels_through_zoom_and_flip(farm):
     crops = batch_at(farm.streams(["source"]), 0, 0, 40, 32)["source"]
     inside = crops.labels != PADDING
     assert ((crops.images[..., 0] > 127) == (crops.labels == 1))[inside].mean() > 0.98
+
+
+def test_only_the_drawn_images_labels_reach_semi_supervised_training(farm):
+    def names(count, seed=0):
+        inventory = farm.survey(data__labelled=count, data__shots=0, seed=seed)[1]
+        return {example.name for example in inventory.labelled}
+
+    def seen():
+        return farm.batches(20, names=("labelled", "shots"), data__labelled=2, data__shots=0)
+
+    assert [len(names(count)) for count in (2, 4, "all")] == [2, 4, 6]
+    assert names(2) < names(4)
+    assert any(names(2, seed) != names(2) for seed in (1, 2))
+    before = seen()
+    for name in names(6) - names(2):
+        (farm.root / f"new/labels/{name}.png").write_text("never read")
+    assert seen() == before
+    with pytest.raises(UserError, match="cannot draw 7 images from the 6"):
+        names(7)

@@ -28,11 +28,14 @@ def prepare(variant, model_name="resnet_tiny", classes=5, crop=32, compute=None,
     return step.compile_step(model, descent, 0.75), method, start, batch
 
 
-@pytest.mark.parametrize("variant", recipes.VARIANTS)
+@pytest.mark.parametrize(
+    "variant", [name for name, (method, _) in recipes.VARIANTS.items() if method == "tada"]
+)
 def test_each_variant_has_the_terms_that_its_name_says(variant):
     train_step, method, start, batch = prepare(variant)
     _, report = train_step.eval_shape(method.at(0.9), start, batch)
-    assert ("mixed" in report.scalars) == (not variant.startswith(("source", "oracle")))
+    assert method.bilateral == (not variant.startswith("dacs"))
+    assert method.randomise == ("lr" in variant or "tada" in variant)
     assert ("contrast" in report.scalars) == variant.endswith(("ct", "tada", "all_shots"))
 
 

@@ -1,17 +1,25 @@
 """Small data sets on disk, and runs on them."""
 
+import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 from PIL import Image
 
-from tada_jax import cli, config
+from tada_jax import Predictor, cli, config
 from tada_jax.data.batches import batch_at
 from tada_jax.data.streams import Sampling, open_streams
 from tada_jax.errors import Problems
 from tada_jax.training import setup
+from tada_jax.workdir import Workdir
 
 ROOT = Path(__file__).parent.parent
+PROGRAM = [sys.executable, ROOT / "run.py"]
+LEARNED = {"steps": 150, "log_every": 50, "checkpoint_every": 50}
 TINY = {"steps": 4, "log_every": 2, "checkpoint_every": 2, "data.crop": 32, "model.rates": 1}
 TINY |= {"data.source_size": "48,32", "data.target_size": "48,32"}
 
@@ -79,9 +87,8 @@ class Farm:
         named = {key.replace("__", "."): value for key, value in settings.items()}
         return {"task": self.file} | TINY | named
 
-    def config(self, variant="tada_plus", **settings):
-        pairs = [(key, str(value)) for key, value in self.settings(**settings).items()]
-        return config.load(f"custom:{variant},resnet_tiny", pairs)
+    def config(self, variant="tada_plus", model="resnet_tiny", **settings):
+        return config.load_config(f"custom:{variant},{model}", self.settings(**settings))
 
     def survey(self, **settings):
         problems = Problems()
@@ -111,3 +118,35 @@ class Farm:
 
 def as_flags(settings):
     return [f"--config.{key}={value}" for key, value in settings.items()]
+
+
+def start(arguments, **variables):
+    """The real program, as a process of its own."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen([*PROGRAM, *arguments], env=os.environ | variables, **pipes)
+
+
+def finish(process, status=0):
+    try:
+        output, _ = process.communicate(timeout=240)
+    finally:
+        process.kill()
+    assert process.returncode == status, output
+    assert "Traceback" not in output, output
+    return output
+
+
+def logged(folder):
+    rows = map(json.loads, (folder / "metrics.jsonl").read_text().splitlines())
+    return [{k: v for k, v in row.items() if k != "steps_per_second"} for row in rows]
+
+
+def assert_same_run(*workdirs, logs=True):
+    """Bit for bit, in every stage."""
+    for name in Workdir(workdirs[0]).stage_names:
+        first, second = (Predictor.load(workdir, stage=name) for workdir in workdirs)
+        assert first.step == second.step
+        jax.tree.map(np.testing.assert_array_equal, first.variables, second.variables)
+        if logs:
+            first, second = (logged(Workdir(workdir).stage(name).path) for workdir in workdirs)
+            assert first == second

@@ -139,6 +139,23 @@ class File(Asset):
         return os.path.getsize(self.place)
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class _Encoded(Asset):
+    content: bytes
+
+    def open(self) -> BinaryIO:
+        return io.BytesIO(self.content)
+
+
+def from_pil(picture: Image.Image) -> np.ndarray:
+    """What `Asset.image` would give for the picture's file."""
+    picture = ImageOps.exif_transpose(picture)
+    if not picture.mode.startswith(("I", "F")):
+        return np.asarray(picture.convert("RGB"))
+    picture.save(file := io.BytesIO(), "TIFF")  # Pillow would clip such deep pixels, not scale them
+    return _Encoded("the image", file.getvalue()).image()
+
+
 def in_memory(pixels: np.ndarray) -> BinaryIO:
     """`pixels` as an open PNG file."""
     file = io.BytesIO()

@@ -13,6 +13,8 @@ from tada_jax.taxonomy import PADDING, UNLABELLED
 
 Load = Callable[[], np.ndarray]
 
+GLANCE = 24
+
 
 class Crops(NamedTuple):
     """One stream's part of a batch, as NumPy or JAX arrays."""
@@ -21,6 +23,7 @@ class Crops(NamedTuple):
     labels: Any  # [batch, crop, crop]: a class, UNLABELLED or PADDING
     focus: Any  # [batch]: the class that the crop was drawn for, or UNLABELLED
     complete: Any  # [batch]: whether every pixel of that class is marked
+    glance: Any  # [batch, GLANCE, GLANCE, 3]: pixels from all over the image, for its colours
 
     def marked(self) -> Any:
         """Where a shot shows its class."""
@@ -54,6 +57,7 @@ class Stream:
             focus, members = self.by_class[turn % len(self.by_class)]
             index = members[int(rng.integers(len(members)))]
         image = self.images[index]()
+        glance = sizes.resize_labels(image, (GLANCE, GLANCE))
         labels = (
             self.labels[index]()
             if self.labels
@@ -79,7 +83,7 @@ class Stream:
             margins = ((0, side - labels.shape[0]), (0, side - labels.shape[1]))
             image = np.pad(image, (*margins, (0, 0)), constant_values=114)
             labels = np.pad(labels, margins, constant_values=PADDING)
-        return Crops(image, labels, np.uint8(focus), focus not in self.incomplete)
+        return Crops(image, labels, np.uint8(focus), focus not in self.incomplete, glance)
 
 
 def batch_at(

@@ -11,7 +11,7 @@ from tada_jax.data.labels import Example
 from tada_jax.data.tfds import TfdsSplit
 from tada_jax.errors import Problems, UserError
 
-SPLITS = ("train", "val", "labelled")
+SPLITS = ("train", "val", "test", "labelled")
 KEYS: tuple[str, ...] = ("use", "root", "download", "tfds", "scenes", *SPLITS)
 KEYS += ("classes", "ignore", "channel", "colours", "merge", "drop")
 

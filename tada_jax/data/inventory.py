@@ -18,6 +18,11 @@ class Inventory:
     val: list[Example]  # empty if there is nothing to evaluate on
     shots: list[shots.Shot]
 
+    @property
+    def labelled(self) -> list[Example]:
+        """The fully labelled target images."""
+        return list(dict.fromkeys(shot.example for shot in self.shots if shot.whole))
+
 
 def take(task: Task, cache: Cache, seed: int, problems: Problems) -> Inventory:
     """Lists what it can. What is wrong goes to `problems`."""
@@ -49,10 +54,6 @@ def find_leaks(val: list[Example], training: list[Example], problems: Problems) 
 
 def fingerprints(task: Task, inventory: Inventory) -> dict[str, str]:
     """Digests that tell other training data from the same data in another place."""
-
-    def files(examples: list[Example]) -> object:
-        return [(e.name, e.image.likeness(), e.mask and e.mask.likeness()) for e in examples]
-
     masks = dict.fromkeys(shot.example.mask for shot in inventory.shots)
     parts = {
         "label values": [sorted(d.classes.encoding.values) for d in (task.source, task.target)],
@@ -61,9 +62,15 @@ def fingerprints(task: Task, inventory: Inventory) -> dict[str, str]:
         "shots' masks": [zlib.crc32(mask.read()) for mask in masks if mask],
         "incomplete classes": sorted(task.shots.incomplete),
     }
-    return {
-        name: hashlib.sha256(ascii(part).encode()).hexdigest()[:16] for name, part in parts.items()
-    }
+    return {name: digest(part) for name, part in parts.items()}
+
+
+def files(examples: list[Example]) -> object:
+    return [(e.name, e.image.likeness(), e.mask and e.mask.likeness()) for e in examples]
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def _also_in(examples: list[Example], others: list[Example]) -> list[str]:

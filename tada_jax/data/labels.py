@@ -67,6 +67,13 @@ class Encoding(Decoder):
     channel: str | None = None
     partial: bool = False
 
+    @property
+    def first_values(self) -> list[int] | list[list[int]]:
+        """The first value listed for each class: an id, or red, green and blue."""
+        firsts = {index: value for value, index in reversed(self.values) if index != UNLABELLED}
+        values = [firsts.get(index, 0) for index in range(max(firsts) + 1)]
+        return [list(value.to_bytes(3)) for value in values] if self.by_colour else values
+
     @functools.cached_property
     def _table(self) -> np.ndarray:
         table = np.full(2**24 if self.by_colour else 2**16 + 1, UNLISTED, np.uint8)
@@ -152,6 +159,19 @@ class Encoding(Decoder):
         if len(found) > 2 and (solid < 0.2 * unlisted.sum() or len(found) > 100):
             return f"{reason} {SMOOTHED}"
         return f"{reason} Add it to one of them."
+
+
+@dataclasses.dataclass(frozen=True)
+class Translated(Decoder):
+    """Another decoder's classes, each replaced by its entry in `table`."""
+
+    decoder: Decoder
+    table: tuple[int, ...]
+
+    def decode(self, mask: Asset) -> np.ndarray:
+        return np.array([*self.table, UNLABELLED], np.uint8).take(
+            self.decoder.decode(mask), mode="clip"
+        )
 
 
 @dataclasses.dataclass(frozen=True)

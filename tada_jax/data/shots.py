@@ -9,7 +9,7 @@ from tada_jax.data import folders, yaml_file
 from tada_jax.data.assets import File
 from tada_jax.data.cache import Cache
 from tada_jax.data.labels import Binary, Decoder, Example
-from tada_jax.data.task import Task
+from tada_jax.data.task import ALL, Task
 from tada_jax.errors import FileError, Problems, UserError
 
 
@@ -41,6 +41,9 @@ def gather(
         with problems.caught():
             labelled = task.target.examples("labelled", labelled=True)
             shots += _one_for_each_class(labelled, cache, len(classes), whole=True)
+    if plan.whole:
+        with problems.caught("shots.whole"):
+            shots += _one_for_each_class(_drawn_whole(task, seed), cache, len(classes), whole=True)
     with problems.caught("shots"):
         if plan.listed:
             shots = _from_list(task, pool, shots, cache)
@@ -49,7 +52,9 @@ def gather(
 
     served = {shot.focus for shot in shots}
     lacking = [f"'{classes[index]}'" for index in task.taxonomy.inconsistent if index not in served]
-    if lacking and len(problems.found) == known_problems:
+    if lacking and plan.whole:  # the luck of the draw, not a mistake
+        print(f"No labelled image shows {', '.join(lacking)}.")
+    elif lacking and len(problems.found) == known_problems:
         problems.add(
             f"no shots for {', '.join(lacking)}, which the source alone cannot teach. "
             "Give some under `shots` in the task file."
@@ -105,6 +110,15 @@ def _drawn(task: Task, cache: Cache, seed: int) -> list[Shot]:
         chosen = order[eligible[order, focus]][: task.shots.per_class]
         shots += [Shot(examples[index], focus) for index in chosen]
     return shots
+
+
+def _drawn_whole(task: Task, seed: int) -> list[Example]:
+    """More images only add to the ones that fewer would give."""
+    examples, count = task.target.examples("train", labelled=True), task.shots.whole
+    if len(examples) < count < ALL:
+        raise UserError(f"cannot draw {count} images from the {len(examples)} of target.train.")
+    order = np.random.default_rng(seed).permutation(len(examples))
+    return [examples[index] for index in sorted(order[:count])]
 
 
 def _from_list(task: Task, pool: list[Example], given: list[Shot], cache: Cache) -> list[Shot]:

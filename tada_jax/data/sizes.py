@@ -7,11 +7,12 @@ import numpy as np
 
 Size = tuple[int, int]  # width, height
 
-MAX_PIXELS = 80_000_000
+MAX_PIXELS = 80_000_000  # of a file
+MAX_INPUT = 4096 * 2048  # of what a network sees
 STEEPEST = 6  # in half octaves: an aspect ratio eight times the configured one
 
 
-def fit(original: Size, size: Size) -> Size:
+def fit(original: tuple[float, float], size: Size) -> Size:
     """`size` itself for an image of about that shape, and else a shape of the same area.
 
     Aspect ratios are rounded to half octaves, so whatever the images, there are at most 13 shapes

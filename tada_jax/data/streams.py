@@ -28,9 +28,17 @@ class Sampling:
 
 
 def open_streams(
-    names: Sequence[str], task: Task, inventory: Inventory, cache: Cache, sampling: Sampling
+    names: Sequence[str],
+    task: Task,
+    inventory: Inventory,
+    cache: Cache,
+    sampling: Sampling,
+    pseudo_labels: Sequence[Load] = (),
 ) -> dict[str, Stream]:
-    """Decodes what the cache lacks, for these streams only."""
+    """Decodes what the cache lacks, for these streams only.
+
+    `pseudo_labels` are those of `inventory.target`, for the stream `pseudo`.
+    """
     entries: list[Entry] = []
 
     def loaders(new: list[Entry]) -> list[Load]:
@@ -65,11 +73,24 @@ def open_streams(
             incomplete=task.shots.incomplete,
         )
 
+    def pseudo() -> Stream:
+        """Every target image: with its declared labels if it is fully labelled."""
+        size, known = sampling.target_size, inventory.labelled
+        images = {example.image for example in known}
+        rest = [i for i, example in enumerate(inventory.target) if example.image not in images]
+        return dataclasses.replace(
+            unlabelled(known + [inventory.target[i] for i in rest], size),
+            labels=loaders(cache.labels(known, size)) + [pseudo_labels[i] for i in rest],
+        )
+
     source_classes, target_classes = task.taxonomy.matrix.shape
     openers = {
         "source": lambda: labelled(inventory.source, sampling.source_size, source_classes),
         "target": lambda: unlabelled(inventory.target, sampling.target_size),
+        "second_target": lambda: unlabelled(inventory.target, sampling.target_size),
         "shots": shots,
+        "labelled": lambda: labelled(inventory.labelled, sampling.target_size, target_classes),
+        "pseudo": pseudo,
         "oracle": lambda: labelled(
             task.target.examples("train", labelled=True), sampling.target_size, target_classes
         ),

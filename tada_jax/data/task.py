@@ -23,6 +23,7 @@ class ShotPlan:
     min_pixels: int = 1
     listed: Path | None = None
     incomplete: frozenset[int] = frozenset()  # classes of which only some instances are marked
+    whole: int = 0  # fully labelled images to draw
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,6 +121,7 @@ def _shots(given: Any, target: Domain, place: str, problems: Problems) -> ShotPl
         "masks": lambda value: target.root / yaml_file.path(value),
         "labels": yaml_file.text,
         "per_class": shot_count,
+        "whole": shot_count,
         "min_pixels": lambda value: max(1, yaml_file.whole_number(value)),
         "list": lambda value: target.root / yaml_file.path(value),
         "incomplete": incomplete,

@@ -1,6 +1,6 @@
 """Scores from one confusion matrix over a whole split."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -16,44 +16,46 @@ from tada_jax.taxonomy import PADDING, Taxonomy
 _confusion = jax.jit(confusion, static_argnums=2)
 
 
-def confusion_matrix(
-    predictor: Predictor, images: Sequence[Entry], labels: Sequence[Entry]
-) -> np.ndarray:
-    """Pixel counts by `[truth, predicted]`, at the size of the `labels`."""
-    classes = len(predictor.taxonomy.target)
+def confusions(
+    predictor: Predictor, images: Sequence[Sequence[Entry]], labels: Sequence[Entry]
+) -> Iterator[np.ndarray]:
+    """Each image's pixel counts by `[truth, predicted]`, at the size of its `labels`.
 
-    def load(index: int) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
+    `images` has one list for each of the predictor's scales.
+    """
+
+    def load(index: int) -> tuple[list[np.ndarray], np.ndarray, tuple[int, ...]]:
         truth = labels[index].load()
         margins = [(0, full - side) for full, side in zip(canvas_for(truth.shape), truth.shape)]
-        return (
-            np.array(images[index].load()),
-            np.pad(truth, margins, constant_values=PADDING),
-            truth.shape,
-        )
+        inputs = [np.array(entries[index].load()) for entries in images]
+        return inputs, np.pad(truth, margins, constant_values=PADDING), truth.shape
 
-    total, pending = np.zeros((classes, classes), np.int64), np.zeros((), np.int64)
-    loaded = parallel.ahead(load, range(len(images)), threads=2)
-    for image, truth, shape in tqdm(loaded, "evaluate", len(images), delay=1, leave=False):
-        counts = _confusion(truth, predictor.on_canvas(image, shape), classes)
-        total += np.asarray(pending)  # the image before, so the device is never idle
-        pending = counts
-    return total + np.asarray(pending)
+    loaded = parallel.ahead(load, range(len(labels)), threads=2)
+    counts = (
+        _confusion(truth, *predictor.on_canvas(inputs, shape), len(predictor.classes))
+        for inputs, truth, shape in tqdm(loaded, "evaluate", len(labels), delay=1, leave=False)
+    )
+    return parallel.ahead(np.asarray, counts, threads=1)  # so that the device is never idle
+
+
+def iou(matrix: np.ndarray) -> list[float | None]:
+    """In percent. A class in neither the labels nor the predictions is None."""
+    hits = np.diag(matrix)
+    union = matrix.sum(0) + matrix.sum(1) - hits
+    return [100 * int(hit) / int(whole) if whole else None for hit, whole in zip(hits, union)]
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    present = [value for value in values if value is not None]
+    return sum(present) / len(present) if present else None
 
 
 def scores(matrix: np.ndarray, taxonomy: Taxonomy, means: dict[str, list[int]]) -> dict[str, Any]:
-    """IoU in percent. A class in neither the labels nor the predictions is None, and in no mean."""
-    hits = np.diag(matrix)
-    union = matrix.sum(0) + matrix.sum(1) - hits
-    iou = [float(100 * hit / whole) if whole else None for hit, whole in zip(hits, union)]
-
-    def mean(indices: Sequence[int]) -> float | None:
-        present = [value for index in indices if (value := iou[index]) is not None]
-        return sum(present) / len(present) if present else None
-
+    each = iou(matrix)
     return {
-        "miou": mean(range(len(iou))),
-        "miou_inconsistent": mean(taxonomy.inconsistent),
-        "means": {title: mean(indices) for title, indices in means.items()},
-        "iou": dict(zip(taxonomy.target, iou)),
+        "miou": mean(each),
+        "miou_inconsistent": mean(each[index] for index in taxonomy.inconsistent),
+        "means": {title: mean(each[i] for i in indices) for title, indices in means.items()},
+        "iou": dict(zip(taxonomy.target, each)),
         "confusion": matrix.tolist(),
     }

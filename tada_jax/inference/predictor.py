@@ -2,77 +2,159 @@
 
 import dataclasses
 import functools
+import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from PIL import Image
 
-from tada_jax.data import sizes
+from tada_jax.data import assets, sizes
 from tada_jax.data.sizes import Size
-from tada_jax.errors import UserError
+from tada_jax.inference.views import Views
 from tada_jax.models.base import Segmenter
-from tada_jax.models.weights import Variables, blank_variables
+from tada_jax.models.weights import Variables
 from tada_jax.ops.resize import label_map
 from tada_jax.taxonomy import Taxonomy
 from tada_jax.training import devices, setup
-from tada_jax.training.checkpoints import open_checkpoints
+from tada_jax.training.checkpoints import Checkpoints
 from tada_jax.workdir import Workdir
 
-_label_map = jax.jit(lambda *arguments: label_map(*arguments)[0], static_argnums=(2, 3))
+Picture = str | os.PathLike[str] | Image.Image | np.ndarray
 
 
-@functools.cache
-def _network(model: Segmenter) -> Any:
-    """The jitted function from variables and one uint8 image to its logits."""
+class Options(TypedDict, total=False):
+    """The keywords of `Predictor.load`, which the commands pass on."""
 
-    def logits(variables: Variables, image: jax.Array) -> jax.Array:
-        return model.bind(variables)(image[None] / jnp.float32(255)).logits[0]
-
-    return jax.jit(logits, compiler_options=model.compute.compiler_options)
+    flip: bool
+    scales: Sequence[float]
+    window: int
+    teacher: bool
+    step: int | None
+    stage: str
 
 
 @dataclasses.dataclass(frozen=True)
 class Predictor:
-    """The student of a run's newest checkpoint. Call it on an RGB array to get class indices."""
+    """Call it on a path, a PIL image or a uint8 RGB array to get class indices."""
 
     model: Segmenter
-    variables: Variables
+    members: tuple[Variables, ...]  # several for an ensemble
     taxonomy: Taxonomy
     input_size: Size
     step: int
+    views: Views
 
     @classmethod
-    def load(cls, folder: str | Path) -> Self:
+    def load(
+        cls,
+        workdir: str | Path,
+        *,
+        flip: bool = False,
+        scales: Sequence[float] = (1.0,),
+        window: int = 0,
+        teacher: bool = False,
+        step: int | None = None,
+        stage: str = "",
+    ) -> Self:
+        """By default the student of the last stage's newest checkpoint, looking once.
+
+        Args:
+            flip, scales, window: See `Views`.
+            teacher: Use the student's moving average.
+            step: One of the steps whose checkpoints were kept.
+            stage: Another stage, or several joined by commas for their ensemble.
+        """
         devices.keep_compiled_programs()
-        workdir = Workdir(folder)
-        config, taxonomy = workdir.config(), workdir.taxonomy()
-        if not workdir.has_checkpoint:
-            raise UserError(f"{workdir.path} holds no checkpoint yet.")
+        run, views = Workdir(workdir), Views(flip, tuple(scales), window)
+        config, taxonomy = run.config(), run.taxonomy()
+        views.sizes(config.data.target_size)
         config.model.dtype = "auto"  # this may not be the machine that trained it
         model = setup.build_model(config, len(taxonomy.target))
-        with open_checkpoints(workdir.checkpoints, writing=False) as checkpoints:
-            step, variables = checkpoints.student(blank_variables(model))
-        return cls(model, jax.device_put(variables), taxonomy, config.data.target_size, step)
-
-    def __call__(self, image: np.ndarray) -> np.ndarray:
-        """`[height, width]` uint8 class indices for a `[height, width, 3]` uint8 image."""
-        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
-            raise ValueError(f"expected uint8 [height, width, 3], got {image.dtype} {image.shape}")
-        height, width, _ = image.shape
-        labels = self.on_canvas(sizes.network_input(image, self.input_size), (height, width))
-        return np.asarray(labels)[:height, :width]
-
-    def on_canvas(self, network_input: np.ndarray, shape: tuple[int, ...]) -> jax.Array:
-        """Class indices for `shape`, in the top left corner of a `canvas_for` it, on the device."""
-        logits = _network(self.model)(self.variables, network_input)
-        return _label_map(
-            logits, np.array(shape, np.int32), canvas_for(shape), self.model.align_corners
+        steps, members = zip(
+            *(Checkpoints(s.checkpoints).network(step, teacher) for s in run.chosen_stages(stage))
         )
+        size = config.data.target_size
+        return cls(model, jax.device_put(members), taxonomy, size, min(steps), views)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The name of each class index."""
+        return self.taxonomy.target
+
+    @property
+    def variables(self) -> Variables:
+        """The Flax variables of `model`."""
+        return self.members[0]
+
+    def __call__(self, image: Picture) -> np.ndarray:
+        """`[height, width]` uint8 class indices."""
+        return self._maps(image, False)[0]
+
+    def with_confidence(self, image: Picture) -> tuple[np.ndarray, np.ndarray]:
+        """The class indices, and the float32 probability of each pixel's class."""
+        labels, confidence = self._maps(image, True)
+        return labels, confidence
+
+    def inputs(self, image: np.ndarray) -> list[np.ndarray]:
+        """The image as the network sees it, at each scale."""
+        return [sizes.network_input(image, size) for size in self.views.sizes(self.input_size)]
+
+    def on_canvas(
+        self, inputs: Sequence[np.ndarray], shape: tuple[int, ...], confidence: bool = False
+    ) -> tuple[jax.Array, ...]:
+        """The class indices for `shape`, and their `confidence` if asked for.
+
+        They stay on the device, in the top left corner of a `canvas_for` the shape.
+        """
+        networks = [functools.partial(_network(self.model), member) for member in self.members]
+        aligned = self.model.align_corners
+        if len(networks) == len(inputs) == 1 and not (self.views.flip or self.views.window):
+            logits = networks[0](inputs[0])
+        else:
+            logits, aligned = self.views.average(networks, inputs, aligned), False
+        return _label_map(logits, np.array(shape, np.int32), canvas_for(shape), aligned, confidence)
+
+    def _maps(self, image: Picture, confidence: bool) -> list[np.ndarray]:
+        pixels = _pixels(image)
+        height, width, _ = pixels.shape
+        maps = self.on_canvas(self.inputs(pixels), (height, width), confidence)
+        return [np.array(np.asarray(canvas)[:height, :width]) for canvas in maps]
 
 
 def canvas_for(shape: tuple[int, ...]) -> tuple[int, ...]:
     """Rounds each side up along 256, 384, 512, 768, 1024, ..., so few programs are compiled."""
     units = [max(256 if side <= 256 else 128, 2 ** ((side - 1).bit_length() - 2)) for side in shape]
     return tuple(side + -side % unit for side, unit in zip(shape, units))
+
+
+def logits_of(model: Segmenter, variables: Variables, image: jax.Array) -> jax.Array:
+    """`[classes, rows, columns]` for one RGB image from 0 to 255."""
+    return model.bind(variables)(image[None] / jnp.float32(255)).logits[0]
+
+
+@functools.cache
+def _network(model: Segmenter) -> Any:
+    options = model.compute.compiler_options
+    return jax.jit(functools.partial(logits_of, model), compiler_options=options)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+def _label_map(
+    logits: jax.Array, size: jax.Array, canvas: tuple[int, int], aligned: bool, confidence: bool
+) -> tuple[jax.Array, ...]:
+    return label_map(logits, size, canvas, aligned)[: 1 + confidence]
+
+
+def _pixels(image: Picture) -> np.ndarray:
+    if isinstance(image, Image.Image):
+        return assets.from_pil(image)
+    if isinstance(image, str | os.PathLike):
+        return assets.File(os.path.expanduser(image)).image()
+    image = np.asarray(image)
+    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
+        raise ValueError(f"expected uint8 [height, width, 3], got {image.dtype} {image.shape}")
+    return image

@@ -1,86 +1,83 @@
-"""What the trainer asks of a method, and what it hands one."""
+"""What the trainer asks of a method."""
 
 import abc
 import dataclasses
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
-import jax.numpy as jnp
+import optax
 
 from tada_jax.data.batches import Crops
+from tada_jax.methods.networks import Networks
 from tada_jax.models.base import Segmenter
 from tada_jax.models.weights import Variables
-from tada_jax.ops.resize import upsample
+from tada_jax.ops.thresholds import Rule
 from tada_jax.taxonomy import Taxonomy
 
 Batch = dict[str, Crops]
-
-
-class Output(NamedTuple):
-    """One pass of a network. XLA drops whatever a method does not use."""
-
-    features: jax.Array  # [batch, rows, columns, depth]
-    cell_logits: jax.Array  # [batch, classes, rows, columns]
-    logits: jax.Array  # [batch, classes, height, width]
-
-
-@dataclasses.dataclass
-class Networks:
-    """The networks within one step. Passes asked for together run as one batch."""
-
-    model: Segmenter
-    student_params: Variables
-    teacher_params: Variables
-    statistics: Variables  # the student's running statistics, which its passes update
-    extras: Variables  # the parameters from `Method.init`
-
-    def student(self, *passes: jax.Array) -> list[Output]:
-        outputs, updated = self._run(self.student_params, passes, ["statistics"])
-        self.statistics = updated.get("statistics", {})
-        return outputs
-
-    def teacher(self, *passes: jax.Array) -> list[Output]:
-        return jax.lax.stop_gradient(self._run(self.teacher_params, passes, [])[0])
-
-    def _run(
-        self, params: Variables, passes: tuple[jax.Array, ...], mutable: list[str]
-    ) -> tuple[list[Output], Any]:
-        # Interleaved rather than joined end to end, so every image stays on its device.
-        batch, height, width, _ = passes[0].shape
-        images = jnp.stack(passes, 1).reshape(-1, height, width, 3)
-        variables = {"params": params, "statistics": self.statistics}
-        cells, updated = self.model.apply(variables, images, len(passes), mutable=mutable)
-        features, logits = (jnp.unstack(x.reshape(batch, -1, *x.shape[1:]), axis=1) for x in cells)
-        return [
-            Output(features, logits, upsample(logits, (height, width), self.model.align_corners))
-            for features, logits in zip(features, logits)
-        ], updated
+Terms = dict[str, jax.Array]
 
 
 class Result(NamedTuple):
-    terms: dict[str, jax.Array]  # the loss is their sum
+    terms: Terms  # the loss is their sum
     measures: dict[str, jax.Array]  # other scalars to log
     pictures: dict[str, jax.Array]  # batches of images or of label maps, to log
 
 
+class Labelling(NamedTuple):
+    """How the `pseudo` stream gets its labels."""
+
+    stages: tuple[str, ...]  # whose probabilities are averaged
+    rule: Rule
+
+
+class Stage(NamedTuple):
+    """One training of one network. It refers to earlier stages by name."""
+
+    name: str
+    method: "Method"
+    share: float = 1.0  # of `steps`. Stages that continue one network share them.
+    rate: float = 1.0  # scales the learning rates
+    start: str = ""  # the stage that it continues, if not the pretrained weights
+    mentors: tuple[str, ...] = ()  # the stages whose networks it reads
+    labelling: Labelling | None = None
+    scored: bool = False  # whether it is evaluated although it is not the last
+
+
 @dataclasses.dataclass(frozen=True)
-class Method(abc.ABC):
-    """A way to train. It is hashable, and each distinct value compiles to one program."""
+class Plan(abc.ABC):
+    """What a config's `method` names. The fields with a default are its options."""
 
     taxonomy: Taxonomy
     has_shots: bool
 
+    @abc.abstractmethod
+    def stages(self) -> list[Stage]:
+        """In order. The last one's network is the result."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Method(Plan):
+    """A loss to train on. It is hashable, and each distinct value compiles to one program."""
+
     @property
     @abc.abstractmethod
     def streams(self) -> tuple[str, ...]:
-        """What a batch must hold, out of source, target, shots and oracle."""
+        """What a batch must hold. `open_streams` has the names."""
 
     @abc.abstractmethod
     def loss(self, networks: Networks, batch: Batch, key: jax.Array) -> Result:
         """A pure function. The batch's images are in [0, 1]."""
 
+    def stages(self) -> list[Stage]:
+        return [Stage("", self)]
+
     def init(self, model: Segmenter, seed: int) -> Variables:
         """The parameters of any networks that the method trains beside the student."""
+        return {}
+
+    def optimizers(self) -> dict[str, optax.GradientTransformation]:
+        """For those networks that do not take the student's. Its schedule still scales them."""
         return {}
 
     def at(self, progress: float) -> Self:

@@ -1,13 +1,17 @@
-"""The tables' lower and upper bounds: plain cross-entropy, with no unlabelled images."""
+"""Plain cross-entropy, with no unlabelled images: the tables' bounds, and the baselines' base."""
 
 import dataclasses
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 
-from tada_jax.methods.base import Batch, Method, Networks, Output, Result
+from tada_jax.methods.base import Batch, Method, Result, Terms
+from tada_jax.methods.networks import Networks, Output
 from tada_jax.ops import losses, relabel
 from tada_jax.taxonomy import Taxonomy
+
+HEAD_WEIGHTS = (1.0, 0.1)  # the main head, and the auxiliary one
 
 
 def source_labels(key: jax.Array, labels: jax.Array, taxonomy: Taxonomy, lr: bool) -> jax.Array:
@@ -22,8 +26,10 @@ def pooled_loss(outputs: list[Output], labels: list[jax.Array]) -> jax.Array:
 
     A mean of their own would let a shot's few pixels outweigh the whole source.
     """
-    logits = jnp.concatenate([output.logits for output in outputs], 2)
-    return losses.supervised(logits, jnp.concatenate(labels, 1))
+    heads = (jnp.concatenate(logits, 2) for logits in zip(*(output.heads for output in outputs)))
+    joined = jnp.concatenate(labels, 1)
+    terms = (weight * losses.supervised(head, joined) for weight, head in zip(HEAD_WEIGHTS, heads))
+    return sum(terms, jnp.zeros(()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,20 +43,58 @@ class Source(Method):
         return ("source", *self.shot_stream)
 
     def loss(self, networks: Networks, batch: Batch, key: jax.Array) -> Result:
-        labels = [source_labels(key, batch["source"].labels, self.taxonomy, self.randomise)]
-        labels += [batch[name].labels for name in self.shot_stream]
-        outputs = networks.student(*(batch[name].images for name in self.streams))
-        return Result({"supervised": pooled_loss(outputs, labels)}, {}, {})
+        return Result(self.supervise(networks, batch, key)[0], {}, {})
+
+    def supervise(
+        self, networks: Networks, batch: Batch, key: jax.Array, *others: jax.Array
+    ) -> tuple[Terms, list[Output]]:
+        """The terms, and the student's outputs for the source and for each of `others`."""
+        source, shots = batch["source"], [batch[name] for name in self.shot_stream]
+        labels = [source_labels(key, source.labels, self.taxonomy, self.randomise)]
+        labels += [shot.labels for shot in shots]
+        outputs = networks.student(source.images, *(shot.images for shot in shots), *others)
+        loss = pooled_loss(outputs[: len(labels)], labels)
+        return {"supervised": loss}, [outputs[0], *outputs[len(labels) :]]
 
 
 @dataclasses.dataclass(frozen=True)
-class Oracle(Method):
-    """Supervised on every label of the target's training split."""
+class Joint(Source):
+    """Supervised on the source and on the labelled target images, each with a mean of its own."""
 
     @property
     def streams(self) -> tuple[str, ...]:
-        return ("oracle",)
+        return ("source", "labelled")
+
+    def supervise(
+        self, networks: Networks, batch: Batch, key: jax.Array, *others: jax.Array
+    ) -> tuple[Terms, list[Output]]:
+        source, labelled = batch["source"], batch["labelled"]
+        labels = source_labels(key, source.labels, self.taxonomy, self.randomise)
+        on_source, on_labelled, *rest = networks.student(source.images, labelled.images, *others)
+        terms = {
+            "source": pooled_loss([on_source], [labels]),
+            "labelled": pooled_loss([on_labelled], [labelled.labels]),
+        }
+        return terms, [on_source, *rest]
+
+
+@dataclasses.dataclass(frozen=True)
+class Target(Method):
+    """Supervised on the labelled target images alone."""
+
+    stream: ClassVar[str] = "labelled"
+
+    @property
+    def streams(self) -> tuple[str, ...]:
+        return (self.stream,)
 
     def loss(self, networks: Networks, batch: Batch, key: jax.Array) -> Result:
-        outputs = networks.student(batch["oracle"].images)
-        return Result({"supervised": pooled_loss(outputs, [batch["oracle"].labels])}, {}, {})
+        crops = batch[self.stream]
+        loss = pooled_loss(networks.student(crops.images), [crops.labels])
+        return Result({"supervised": loss}, {}, {})
+
+
+class Oracle(Target):
+    """Supervised on every label of the target's training split."""
+
+    stream = "oracle"

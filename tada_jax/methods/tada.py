@@ -6,7 +6,8 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 
-from tada_jax.methods.base import Batch, Method, Networks, Output, Result
+from tada_jax.methods.base import Batch, Method, Result
+from tada_jax.methods.networks import Networks, Output
 from tada_jax.methods.supervised import pooled_loss, source_labels
 from tada_jax.models import weights
 from tada_jax.models.base import Segmenter

@@ -5,7 +5,8 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
-from tada_jax.methods.base import Batch, Method, Networks, Result
+from tada_jax.methods.base import Batch, Method, Result
+from tada_jax.methods.networks import Networks
 from tada_jax.methods.tada import pseudo_label
 from tada_jax.ops import augment, losses, mixing, relabel
 from tada_jax.ops.shots import shot_losses

@@ -45,9 +45,11 @@ def build(
     compute: Compute,
     rates: tuple[int, ...] = (6, 12, 18, 24),
     frozen_share: float = 0.0,
+    auxiliary: bool = False,
+    cosine: bool = False,
 ) -> Segmenter:
-    """`rates` are a DeepLab's, and `frozen_share` is the share of a DINOv2's blocks to freeze."""
-    model = find(name).build(classes, compute)
+    """`rates` and `auxiliary` are a DeepLab's, and `frozen_share` is a DINOv2's."""
+    model = find(name).build(classes, compute, cosine=cosine)
     if isinstance(model, Dinov2):
         return model.clone(frozen_blocks=round(frozen_share * model.blocks))
-    return model.clone(rates=tuple(rates))
+    return model.clone(rates=tuple(rates), auxiliary=auxiliary)

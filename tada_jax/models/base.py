@@ -18,7 +18,7 @@ class Compute:
 
     Attributes:
         dtype: Of activations and products. Parameters and statistics stay float32.
-        platform: "cpu", "gpu" or "tpu": each has its fastest form of some layers.
+        platform: "cpu", "gpu", "tpu" or "export": each has its best form of some layers.
         remat: Recompute each block in the backward pass, to save memory.
     """
 
@@ -27,7 +27,10 @@ class Compute:
     remat: bool = False
 
     @property
-    def compiler_options(self) -> dict[str, bool | int]:
+    def compiler_options(self) -> dict[str, bool | int | str]:
+        if self.platform == "cpu" and jax.__version_info__ < (0, 13):  # the option may not last
+            # YNNPACK's products are fast, and the rest of what XLA hands it is not.
+            return {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
         if self.platform != "gpu":
             return {}
         return {
@@ -43,6 +46,7 @@ class Cells(NamedTuple):
 
     features: jax.Array  # [batch, rows, columns, depth], from the backbone
     logits: jax.Array  # [batch, classes, rows, columns], float32; the grid may be finer
+    auxiliary: tuple[jax.Array, ...] = ()  # the logits of a head that only training uses
 
 
 class Segmenter(nn.Module, abc.ABC):
@@ -68,6 +72,11 @@ class Segmenter(nn.Module, abc.ABC):
     @abc.abstractmethod
     def depth(self) -> int:
         """The length of a feature vector."""
+
+    @property
+    def heads(self) -> int:
+        """With the auxiliary one, if there is one."""
+        return 1
 
     @abc.abstractmethod
     def is_frozen(self, path: tuple[str, ...]) -> bool:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from tada_jax.models.base import Cells, Compute, Segmenter
-from tada_jax.models.layers import product, relu, run_block
+from tada_jax.models.layers import cosine_input, max_pool, product, relu, run_block
 from tada_jax.models.norm import ConvNorm
 
 STRIDES = (1, 2, 1, 1)
@@ -51,11 +51,12 @@ class ResNet(nn.Module):
     compute: Compute
 
     @nn.compact
-    def __call__(self, x: jax.Array, groups: int | None) -> jax.Array:
-        platform = self.compute.platform
+    def __call__(self, x: jax.Array, groups: int | None) -> list[jax.Array]:
+        """The output of each stage."""
+        platform, outputs = self.compute.platform, []
         x = nn.relu(ConvNorm(self.widths[0], 7, platform, groups, stride=2, name="conv1")(x))
         if self.pool:
-            x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+            x = max_pool(x, platform)
         for stage, (count, width) in enumerate(zip(self.blocks, self.widths)):
             for index in range(count):
                 stride = STRIDES[stage] if index == 0 else 1
@@ -63,7 +64,8 @@ class ResNet(nn.Module):
                     width, self.bottleneck, stride, DILATIONS[stage], platform, groups, parent=None
                 )
                 x = run_block(self, f"layer{stage + 1}_{index}", block, x, self.compute.remat)
-        return x
+            outputs.append(x)
+        return outputs
 
 
 class Aspp(nn.Module):
@@ -75,6 +77,7 @@ class Aspp(nn.Module):
 
     classes: int
     rates: tuple[int, ...]
+    cosine: bool = False
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -84,7 +87,11 @@ class Aspp(nn.Module):
         ]
         shape = (x.shape[-1], len(offsets), self.classes)
         kernel = self.param("classifier", nn.initializers.zeros, shape)
-        biases = self.param("bias", nn.initializers.zeros, (len(self.rates), self.classes))
+        biases = jnp.zeros((len(self.rates), self.classes))
+        if self.cosine:
+            x = cosine_input(x)
+        else:
+            biases = self.param("bias", nn.initializers.zeros, biases.shape)
         taps = jnp.split(product(x, kernel.reshape(len(kernel), -1)), len(offsets), -1)
 
         logits = jnp.broadcast_to(biases.sum(0), taps[0].shape)
@@ -103,6 +110,8 @@ class DeepLab(Segmenter):
     widths: tuple[int, ...] = (64, 128, 256, 512)
     pool: bool = True
     rates: tuple[int, ...] = (6, 12, 18, 24)
+    auxiliary: bool = False  # a second ASPP, on the last stage but one
+    cosine: bool = False
 
     align_corners: ClassVar = True
     unused: ClassVar = r"^fc\.|num_batches_tracked$"
@@ -122,8 +131,15 @@ class DeepLab(Segmenter):
         backbone = ResNet(
             self.blocks, self.widths, self.bottleneck, self.pool, self.compute, name="backbone"
         )
-        features = backbone(self.standardise(images), groups)
-        return Cells(features, Aspp(self.classes, self.rates, name="head")(features))
+        *_, earlier, features = backbone(self.standardise(images), groups)
+        logits = Aspp(self.classes, self.rates, self.cosine, name="head")(features)
+        if not self.auxiliary:
+            return Cells(features, logits)
+        return Cells(features, logits, (Aspp(self.classes, self.rates, name="second")(earlier),))
+
+    @property
+    def heads(self) -> int:
+        return 1 + self.auxiliary
 
     @property
     def depth(self) -> int:

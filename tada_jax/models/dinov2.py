@@ -6,11 +6,10 @@ from typing import ClassVar
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from tada_jax.models.base import Cells, Compute, Segmenter
-from tada_jax.models.layers import Dense, convolve, product, run_block
-from tada_jax.ops.resize import upsample
+from tada_jax.models.layers import Dense, convolve, cosine_input, product, run_block
+from tada_jax.ops.resize import bicubic, upsample
 
 PATCH = 14
 PRETRAINED_GRID = 37
@@ -102,7 +101,8 @@ class Transformer(nn.Module):
         patches = images.reshape(batch, rows, PATCH, columns, PATCH * 3).swapaxes(2, 3)
         x = product(patches.reshape(batch, rows * columns, -1), kernel.reshape(self.width, -1).T)
         grid = positions[0, 1:].reshape(PRETRAINED_GRID, PRETRAINED_GRID, -1)
-        grid = jnp.einsum("ri,cj,ijd->rcd", _bicubic(rows), _bicubic(columns), grid)
+        down, across = (bicubic(PRETRAINED_GRID, side) for side in (rows, columns))
+        grid = jnp.einsum("ri,cj,ijd->rcd", down, across, grid)
         x += (bias + grid.reshape(rows * columns, -1)).astype(x.dtype)
         first = (class_token + positions[:, :1]).astype(x.dtype)
         x = jnp.concatenate([jnp.broadcast_to(first, (batch, 1, self.width)), x], 1)
@@ -118,16 +118,6 @@ class Transformer(nn.Module):
         return layer_norm(x[:, 1:tokens], "norm").reshape(batch, rows, columns, -1)
 
 
-def _bicubic(size: int) -> np.ndarray:
-    """`[size, PRETRAINED_GRID]` weights of PyTorch's bicubic resizing, whose a is -0.75."""
-    position = (np.arange(size)[:, None] + 0.5) * PRETRAINED_GRID / size - 0.5
-    taps = np.floor(position) + np.arange(-1, 3)
-    d = np.abs(position - taps)
-    weights = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
-    nearest = np.clip(taps, 0, PRETRAINED_GRID - 1).astype(int)
-    return np.einsum("st,stg->sg", weights, np.eye(PRETRAINED_GRID)[nearest]).astype(np.float32)
-
-
 class Decoder(nn.Module):
     """A linear classifier on the patches, and a branch that refines it to 4x4 cells a patch.
 
@@ -136,6 +126,7 @@ class Decoder(nn.Module):
 
     classes: int
     platform: str
+    cosine: bool
 
     @nn.compact
     def __call__(self, patches: jax.Array) -> jax.Array:
@@ -143,6 +134,7 @@ class Decoder(nn.Module):
 
         def classify(x: jax.Array, name: str) -> jax.Array:
             classifier = self.param(name, zeros, (x.shape[-1], self.classes))
+            x = cosine_input(x) if self.cosine else x
             return product(x, classifier).astype(jnp.float32).transpose(0, 3, 1, 2)
 
         x = patches
@@ -155,6 +147,8 @@ class Decoder(nn.Module):
         x = convolve(x, self.param("filter", zeros, (width // 2, 3, 3, width // 2)), self.platform)
         fine = classify(gelu(layer_norm(x, "norm")), "cell_classifier")
         coarse = upsample(classify(patches, "patch_classifier"), (2 * rows, 2 * columns), False)
+        if self.cosine:
+            return coarse + fine
         return coarse + fine + self.param("bias", zeros, (self.classes,))[:, None, None]
 
 
@@ -164,6 +158,7 @@ class Dinov2(Segmenter):
     width: int
     blocks: int
     frozen_blocks: int = 0
+    cosine: bool = False
 
     align_corners: ClassVar = False
     unused: ClassVar = r"mask_token$"
@@ -186,7 +181,8 @@ class Dinov2(Segmenter):
         images = jax.image.resize(images, (len(images), *size, 3), "linear", antialias=False)
         backbone = Transformer(self.width, self.blocks, self.compute, name="backbone")
         features = backbone(self.standardise(images))
-        return Cells(features, Decoder(self.classes, self.compute.platform, name="head")(features))
+        decoder = Decoder(self.classes, self.compute.platform, self.cosine, name="head")
+        return Cells(features, decoder(features))
 
     @property
     def depth(self) -> int:

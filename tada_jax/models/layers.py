@@ -19,24 +19,39 @@ def convolve(
     size, kernel = kernel.shape[1], kernel.astype(x.dtype)
     if size == 1:
         return product(x[:, ::stride, ::stride], kernel[:, 0, 0].T)
+    if platform == "export":  # the ONNX converter does not know our layout
+        return _plain(x, kernel.transpose(1, 2, 3, 0), stride, dilation, "HWIO")
     if dilation > 1:
         return _dilated(x, kernel, dilation)
     if stride == 1 or platform != "cpu":
         return _plain(x, kernel, stride)
     # On a CPU, XLA's strided convolution has a slow gradient. A product over windows does not.
+    return product(
+        jnp.concatenate(_windows(x, size, stride), -1), kernel.reshape(len(kernel), -1).T
+    )
+
+
+def max_pool(x: jax.Array, platform: str) -> jax.Array:
+    """3x3 with stride 2, of values that are not negative."""
+    if platform == "export":  # the ONNX converter pools over the wrong axes
+        return functools.reduce(jnp.maximum, _windows(x, 3, 2))
+    return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+
+
+def _windows(x: jax.Array, size: int, stride: int) -> list[jax.Array]:
+    """What each tap of a kernel reads, with zeros beyond the borders."""
     x = jnp.pad(x, ((0, 0), *[((size - 1) // 2,) * 2] * 2, (0, 0)))
     height, width = x.shape[1] - size + 1, x.shape[2] - size + 1
-    windows = [
-        x[:, i : i + height : stride, j : j + width : stride]
-        for i, j in itertools.product(range(size), repeat=2)
-    ]
-    return product(jnp.concatenate(windows, -1), kernel.reshape(len(kernel), -1).T)
+    taps = itertools.product(range(size), repeat=2)
+    return [x[:, i : i + height : stride, j : j + width : stride] for i, j in taps]
 
 
-def _plain(x: jax.Array, kernel: jax.Array, stride: int = 1, dilation: int = 1) -> jax.Array:
+def _plain(
+    x: jax.Array, kernel: jax.Array, stride: int = 1, dilation: int = 1, layout: str = "OHWI"
+) -> jax.Array:
     margins = [((kernel.shape[1] - 1) // 2 * dilation,) * 2] * 2
     return jax.lax.conv_general_dilated(
-        x, kernel, (stride,) * 2, margins, None, (dilation,) * 2, ("NHWC", "OHWI", "NHWC")
+        x, kernel, (stride,) * 2, margins, None, (dilation,) * 2, ("NHWC", layout, "NHWC")
     )
 
 
@@ -73,6 +88,12 @@ _dilated.defvjp(lambda x, k, dilation: (_dilated(x, k, dilation), (x, k)), _dila
 def product(x: jax.Array, matrix: jax.Array) -> jax.Array:
     """`x @ matrix` with the leading axes folded into one, so the gradient needs no transposing."""
     return (x.reshape(-1, x.shape[-1]) @ matrix.astype(x.dtype)).reshape(*x.shape[:-1], -1)
+
+
+def cosine_input(x: jax.Array) -> jax.Array:
+    """x / (0.05 |x|): what MME's classifier multiplies, with no bias after it."""
+    squares = (x.astype(jnp.float32) ** 2).sum(-1, keepdims=True)
+    return (x * (jax.lax.rsqrt(squares + 1e-12) / 0.05)).astype(x.dtype)
 
 
 def run_block(

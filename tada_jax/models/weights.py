@@ -26,6 +26,22 @@ def initial_variables(model: Segmenter, weights: str, seed: int) -> Variables:
     return fill(shapes, seed, given)
 
 
+def adopt(model: Segmenter, other: Variables, head: bool, seed: int, origin: str) -> Variables:
+    """Variables with the backbone of `other`'s and, if `head` and it fits, with its head too."""
+    shapes, flat = shapes_of(model, SOME_IMAGE), flatten_dict(jax.device_get(other))
+
+    def part(name: str, shapes: dict[tuple, tuple]) -> dict[tuple, tuple]:
+        return {path: shape for path, shape in shapes.items() if path[1] == name}
+
+    theirs = {path: leaf.shape for path, leaf in flat.items()}
+    fitting = {name for name in ("backbone", "head") if part(name, shapes) == part(name, theirs)}
+    if "backbone" not in fitting:
+        raise UserError(f"the run {origin} trained another network. Use its model as the variant.")
+    taken = fitting if head else {"backbone"}
+    print(f"Starting from the {' and '.join(sorted(taken))} of {origin}")
+    return fill(shapes, seed, {path: leaf for path, leaf in flat.items() if path[1] in taken})
+
+
 def blank_variables(model: Segmenter) -> Variables:
     """Zeros, for a checkpoint to replace."""
     shapes = shapes_of(model, SOME_IMAGE)
@@ -72,7 +88,7 @@ def read(weights: str) -> dict[str, np.ndarray]:
     except (OSError, safetensors.SafetensorError) as error:
         raise UserError(
             f"cannot read the weights {path}: {error}. model.weights takes a .safetensors file, "
-            "a Hugging Face repository, or '' for a random start."
+            "a Hugging Face repository, a workdir, or '' for a random start."
         ) from error
 
 

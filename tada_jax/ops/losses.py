@@ -1,7 +1,8 @@
 """Per-pixel losses, and the teacher's verdict on a pixel."""
 
 import jax.numpy as jnp
-from jax.nn import logsumexp
+from jax.nn import log_softmax, logsumexp
+from jax.scipy.special import xlogy
 from jaxtyping import Array, Bool, Float, UInt8
 
 Logits = Float[Array, "batch classes height width"]
@@ -27,6 +28,16 @@ def set_loss(logits: Logits, allowed: Bool[Array, "batch classes height width"])
     return jnp.where(allowed.any(1), logsumexp(logits, 1) - inside, 0)
 
 
+def entropy(logits: Logits) -> PerPixel:
+    log_p = log_softmax(logits, 1)
+    return -(jnp.exp(log_p) * log_p).sum(1)
+
+
+def divergence(wanted: Float[Array, "batch classes height width"], logits: Logits) -> PerPixel:
+    """KL(wanted || p), where `wanted` holds probabilities."""
+    return (xlogy(wanted, wanted) - wanted * log_softmax(logits, 1)).sum(1)
+
+
 def mean_over(values: Float[Array, "*shape"], mask: Bool[Array, "*shape"]) -> Float[Array, ""]:
     """The mean where `mask` holds, and zero if it holds nowhere."""
     return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(dtype=values.dtype), 1)
@@ -39,7 +50,4 @@ def supervised(logits: Logits, labels: Labels) -> Float[Array, ""]:
 
 def top_class(logits: Logits) -> tuple[Labels, PerPixel]:
     """The likeliest class and its probability."""
-    # Two plain reductions vectorise on a CPU, and argmax does not.
-    classes, best = logits.shape[1], logits.max(1, keepdims=True)
-    index = jnp.where(logits == best, jnp.arange(classes, dtype=float)[:, None, None], classes)
-    return index.min(1).astype(jnp.uint8), 1 / jnp.exp(logits - best).sum(1)
+    return logits.argmax(1).astype(jnp.uint8), jnp.exp(logits.max(1) - logsumexp(logits, 1))

@@ -1,4 +1,4 @@
-"""Bilateral mixed sampling (BMS): shots and source pixels pasted on a target image."""
+"""Pasting parts of images on others: by class, as in BMS, or by rectangle."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -21,6 +21,29 @@ def class_mask(key: PRNGKeyArray, labels: Labels, classes: int) -> Mask:
     rank = (order[:, :, None] > order[:, None, :]).sum(2)
     chosen = rank < (present.sum(1, keepdims=True) + 1) // 2
     return (member & chosen[:, :, None, None]).any(1)
+
+
+def cutmix_box(key: PRNGKeyArray, shape: tuple[int, ...]) -> Mask:
+    """Yun et al.'s: the image's shape, a uniform area and a uniform centre, cut at the borders."""
+    area, *centre = jax.random.uniform(key, (3, shape[0]))
+    return _box(jnp.stack(centre) - area**0.5 / 2, area**0.5, shape)
+
+
+def half_box(key: PRNGKeyArray, shape: tuple[int, ...]) -> Mask:
+    """French et al.'s: half the area, in any shape and place that fit in the image."""
+    split, *corner = jax.random.uniform(key, (3, shape[0]))
+    sides = 0.5 ** jnp.stack([split, 1 - split])
+    return _box(jnp.stack(corner) * (1 - sides), sides, shape)
+
+
+def _box(corner: Array, sides: Array, shape: tuple[int, ...]) -> Mask:
+    """`corner` and `sides` broadcast to `[2, batch]`, in shares of the height and the width."""
+    places = [(jnp.arange(length) + 0.5) / length for length in shape[1:]]
+    rows, columns = (
+        (start[:, None] <= place) & (place < stop[:, None])
+        for start, stop, place in zip(corner, corner + sides, places)
+    )
+    return rows[:, :, None] & columns[:, None]
 
 
 class Layer(NamedTuple):

@@ -5,10 +5,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, Shaped, UInt8
 
-from tada_jax.ops.losses import top_class
-
-BAND = 2**24  # how many full-size logits `label_map` holds at a time
-
 
 def upsample(
     logits: Float[Array, "batch classes rows columns"], size: tuple[int, int], align_corners: bool
@@ -25,21 +21,59 @@ def label_map(
     canvas: tuple[int, int],
     align_corners: bool,
 ) -> tuple[UInt8[Array, "height width"], Float[Array, "height width"]]:
-    """`top_class` of the logits upsampled to `size`, in the top left corner of a `canvas`.
+    """The best class of the logits upsampled to `size`, and its probability, in the top left
+    corner of a `canvas`.
 
-    `size` may be traced, so one program serves images of many sizes. The work goes band by band,
+    `size` may be traced, so one program serves images of many sizes. The work goes class by class,
     so memory does not grow with pixels times classes.
     """
     classes, rows, columns = logits.shape
-    wide = logits.swapaxes(0, 1) @ _interpolation(columns, size[1], canvas[1], align_corners).T
+    across = _interpolation(columns, size[1], canvas[1], align_corners)
+    down = _positions(rows, size[0], canvas[0], align_corners)
 
-    def row(position: Array) -> tuple[Array, Array]:
-        above, below = (wide[edge(position).astype(int)] for edge in (jnp.floor, jnp.ceil))
-        labels, confidence = top_class((above + (below - above) * (position % 1))[None, :, None])
-        return labels[0, 0], confidence[0, 0]
+    def visit(index: Array, so_far: tuple[Array, ...]) -> tuple[Array, ...]:
+        labels, best, log_total = so_far
+        wide = logits[index] @ across.T
+        above, below = (wide[edge(down).astype(int)] for edge in (jnp.floor, jnp.ceil))
+        plane = above + (below - above) * (down % 1)[:, None]
+        labels = jnp.where(plane > best, jnp.uint8(index), labels)
+        return labels, jnp.maximum(best, plane), jnp.logaddexp(log_total, plane)
 
-    positions = _positions(rows, size[0], canvas[0], align_corners)
-    return jax.lax.map(row, positions, batch_size=max(1, BAND // (classes * canvas[1])))
+    nothing = jnp.full(canvas, -jnp.inf)
+    start = jnp.zeros(canvas, jnp.uint8), nothing, nothing
+    labels, best, log_total = jax.lax.fori_loop(0, classes, visit, start)
+    return labels, jnp.exp(best - log_total)
+
+
+def like_opencv(
+    image: UInt8[Array, "height width 3"], size: tuple[int, int]
+) -> Float[Array, "rows columns 3"]:
+    """`data.sizes.resize_image` for an exported model, whose input's shape is symbolic."""
+    (height, width, _), (columns, rows) = image.shape, size
+    shrinks = jnp.float32(rows * columns) < jnp.asarray(height, float) * jnp.asarray(width, float)
+    down, across = (
+        jnp.where(shrinks, _overlaps(old, new), bicubic(old, new))
+        for old, new in ((height, rows), (width, columns))
+    )
+    planes = jnp.matmul(down, image.astype(float).transpose(2, 0, 1), precision="highest")
+    planes = jnp.matmul(planes, across.T, precision="highest")
+    return jnp.clip(jnp.round(planes), 0, 255).transpose(1, 2, 0)
+
+
+def bicubic(old: int, new: int) -> Float[Array, "new old"]:
+    """The weights of OpenCV's and PyTorch's bicubic resizing, whose a is -0.75."""
+    position = (jnp.arange(new, dtype=float)[:, None] + 0.5) * jnp.asarray(old, float) / new - 0.5
+    taps = jnp.floor(position) + np.arange(-1.0, 3)
+    d = jnp.abs(position - taps)
+    weights = jnp.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
+    nearest = jnp.clip(taps, 0, jnp.asarray(old, float) - 1)[..., None] == jnp.arange(old)
+    return jnp.where(nearest, weights[..., None], 0).sum(1)
+
+
+def _overlaps(old: int, new: int) -> Float[Array, "new old"]:
+    scale, pixel = jnp.asarray(old, float) / new, jnp.arange(old, dtype=float)
+    start = jnp.arange(new, dtype=float)[:, None] * scale
+    return jnp.maximum(jnp.minimum(start + scale, pixel + 1) - jnp.maximum(start, pixel), 0) / scale
 
 
 def _interpolation(cells: int, size: int | Array, length: int, align_corners: bool) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -11,7 +12,8 @@ from tada_jax.taxonomy import Colour, palette
 TILE = 320
 GAP = 6
 LINE = 20
-FONT = ImageFont.load_default(13)
+TEXT = 13
+FONT = ImageFont.load_default(TEXT)
 
 Tile = tuple[str, np.ndarray]  # a caption and an RGB picture
 
@@ -26,12 +28,46 @@ def thumbnail(pixels: np.ndarray) -> np.ndarray:
     )
 
 
-def overlay(image: np.ndarray, labels: np.ndarray, colours: tuple[Colour, ...]) -> np.ndarray:
-    """A thumbnail of the image, tinted wherever it has a class."""
-    image = thumbnail(image)
-    labels = sizes.resize_labels(labels, (image.shape[1], image.shape[0]))
-    tinted = (0.4 * image + 0.6 * palette(colours)[labels]).astype(np.uint8)
+def tint(image: np.ndarray, labels: np.ndarray, colours: tuple[Colour, ...]) -> np.ndarray:
+    """The image in the colours of its labels, wherever it has a class."""
+    tinted = cv2.addWeighted(image, 0.4, palette(colours)[labels], 0.6, 0)
     return np.where(labels[..., None] < len(colours), tinted, image)
+
+
+def overlay(image: np.ndarray, labels: np.ndarray, colours: tuple[Colour, ...]) -> np.ndarray:
+    """A tinted thumbnail."""
+    image = thumbnail(image)
+    return tint(image, sizes.resize_labels(labels, (image.shape[1], image.shape[0])), colours)
+
+
+def with_legend(
+    image: np.ndarray, labels: np.ndarray, names: Sequence[str], colours: tuple[Colour, ...]
+) -> Image.Image:
+    """The tinted image at its own size, above a legend of the classes in it."""
+    present, width = np.unique(labels).tolist(), image.shape[1]
+    keys = legend(
+        [names[i] for i in present], [colours[i] for i in present], width, max(1, width // 800)
+    )
+    return stack([Image.fromarray(tint(image, labels, colours)), keys])
+
+
+def legend(
+    names: Sequence[str], colours: Sequence[Colour], width: int, zoom: int = 1
+) -> Image.Image:
+    font, line, gap = ImageFont.load_default(TEXT * zoom), LINE * zoom, GAP * zoom
+    x, y, places = gap, gap, []
+    for name in names:
+        length = line + round(font.getlength(name)) + 2 * gap
+        if x + length > width and x > gap:
+            x, y = gap, y + line
+        places.append((x, y))
+        x += length
+    page = Image.new("RGB", (width, y + line + gap), "white")
+    draw = ImageDraw.Draw(page)
+    for (x, y), name, colour in zip(places, names, colours):
+        draw.rectangle((x, y + 2 * zoom, x + 13 * zoom, y + 15 * zoom), colour)
+        draw.text((x + line - 2 * zoom, y + zoom), name, "black", font)
+    return page
 
 
 def sheet(
@@ -40,26 +76,15 @@ def sheet(
     """Captioned thumbnails in a grid, above a legend."""
     width = columns * (TILE + GAP) + GAP
     row = max(len(picture) for _, picture in tiles) + LINE + GAP
-    x, y, keys = GAP, -(-len(tiles) // columns) * row + GAP, []
-    for name in names:
-        length = LINE + round(FONT.getlength(name)) + 2 * GAP
-        if x + length > width and x > GAP:
-            x, y = GAP, y + LINE
-        keys.append((x, y))
-        x += length
-
-    page = Image.new("RGB", (width, y + LINE + GAP), "white")
+    page = Image.new("RGB", (width, -(-len(tiles) // columns) * row), "white")
     draw = ImageDraw.Draw(page)
     for index, (caption, picture) in enumerate(tiles):
         left, top = GAP + index % columns * (TILE + GAP), index // columns * row
         draw.text((left, top + 3), caption[:46], "black", FONT)
         page.paste(Image.fromarray(picture), (left, top + LINE))
-    for (x, y), name, colour in zip(keys, names, colours):
-        draw.rectangle((x, y + 2, x + 13, y + 15), colour)
-        draw.text((x + LINE - 2, y + 1), name, "black", FONT)
-    return page
+    return stack([page, legend(names, colours, width)])
 
 
 def stack(pages: Sequence[Image.Image]) -> Image.Image:
-    """Sheets of one width, one above the other."""
+    """Pages of one width, one above the other."""
     return Image.fromarray(np.concatenate([np.asarray(page) for page in pages]))

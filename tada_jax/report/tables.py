@@ -29,4 +29,6 @@ def score_table(results: dict[str, Any], taxonomy: Taxonomy) -> str:
     if taxonomy.inconsistent:
         rows.append(("mIoU, inconsistent (*)", percent(results["miou_inconsistent"]), ""))
     rows += [(f"mIoU, {title}", percent(value), "") for title, value in results["means"].items()]
-    return table(rows, "<><")
+    for name, own in results.get("stages", {}).items():
+        rows.append((f"mIoU, stage {name}", percent(own["miou"]), ""))
+    return f"Step {results['step']}, {len(results['images'])} images\n{table(rows, '<><')}"

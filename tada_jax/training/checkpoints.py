@@ -1,81 +1,164 @@
-"""Saving and restoring the train state with Orbax."""
+"""Saving and restoring the train state with Orbax.
 
-import contextlib
-from collections.abc import Iterator
+A checkpoint is a folder named after its step. It appears by renaming, so a killed save leaves none.
+It has two parts, so that prediction reads only the `student`, and each part has a checksum.
+"""
+
+import logging
+import shutil
+import sys
+import zlib
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from orbax.checkpoint import v1 as orbax
 
-from tada_jax.errors import UserError
+from tada_jax.errors import UserError, some
 from tada_jax.models.weights import Variables
-from tada_jax.training.state import TrainState, merge
+from tada_jax.training.state import TrainState, merge, pick
 
-KEEP = 2
+Loaded = TypeVar("Loaded")
+
+logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the errors that it then raises
+
+
+class Damaged(UserError):
+    """A checkpoint that cannot be read, or that is not what was saved."""
 
 
 class Checkpoints:
-    """Each checkpoint has two parts, so that prediction reads only the `student`."""
+    """Every host may read them. Only the first writes, since each holds the whole state."""
 
-    def __init__(self, manager: orbax.training.Checkpointer) -> None:
-        self._manager = manager
+    def __init__(self, folder: Path, keep: int = 2) -> None:
+        self.folder, self._keep = folder, keep
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
 
-    def save(self, step: int, state: TrainState) -> None:
+    @property
+    def steps(self) -> list[int]:
+        return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdecimal())
+
+    def save(self, state: TrainState) -> None:
         """Returns once the state is copied. The files are written in the background."""
-        self._manager.save_checkpointables_async(step, _parts(state), force=True)
+        self.wait()
+        if jax.process_index() == 0:
+            # The next step reuses the device's buffers, which on a CPU a view would share.
+            parts = jax.tree.map(np.array, jax.device_get(_parts(state)))
+            self._writing = self._writer.submit(self._write, parts)
+
+    def wait(self, block: bool = True) -> None:
+        """Raises what went wrong with the last save. Without `block`, only if that is over."""
+        if self._writing and (block or self._writing.done()):
+            self._writing.result()
+
+    def is_whole(self, step: int) -> bool:
+        try:
+            self._load(step, {"student": None, "training": None})
+        except Damaged:
+            return False
+        return True
 
     def restore(self, like: TrainState) -> TrainState:
-        """The newest state, on the host, so it does not matter which devices saved it."""
-        parts = self._load(_parts(like))
-        return TrainState(
-            **(like._asdict() | parts["training"] | _student_fields(parts["student"], like))
+        """The newest whole state, on the host, so it does not matter which devices saved it."""
+        step, parts = self._newest(lambda step: self._load(step, _parts(like)))
+        if jax.process_index() == 0:
+            for damaged in (later for later in self.steps if later > step):
+                copies = len(list(self.folder.glob(f"damaged-{damaged}-*")))
+                (self.folder / str(damaged)).rename(self.folder / f"damaged-{damaged}-{copies}")
+        params, statistics = parts["student"]["params"], parts["student"]["statistics"]
+        return like._replace(
+            student=pick(params, like.student),
+            frozen=pick(params, like.frozen),
+            statistics=statistics,
+            **parts["training"],
         )
 
-    def student(self, like: Variables) -> tuple[int, Variables]:
-        """The newest step, and the student's variables."""
-        variables = self._load({"student": like})["student"]
-        assert self._manager.latest
-        return self._manager.latest.step, variables
+    def network(self, step: int | None = None, teacher: bool = False) -> tuple[int, Variables]:
+        """A step, by default the newest whole one, and its student's or teacher's variables."""
 
-    def _load(self, like: dict[str, Any]) -> dict[str, Any]:
-        if self._manager.latest is None:
-            raise UserError(f"{self._manager.directory} holds no checkpoint yet.")
-        on_host = jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), like)
-        return self._manager.load_checkpointables(None, on_host)
+        def load(step: int) -> Variables:
+            parts = self._load(step, {"student": None} | ({"training": None} if teacher else {}))
+            averaged = parts["training"]["teacher"] if teacher else {}
+            return parts["student"] | {"params": merge(parts["student"]["params"], averaged)}
+
+        if step is None or not self.steps:
+            return self._newest(load)
+        if step not in self.steps:
+            raise UserError(
+                f"{self.folder} has no step {step}, only {some(self.steps, 20)}. "
+                "Training keeps more with --config.keep_checkpoints=N."
+            )
+        return step, load(step)
+
+    def _newest(self, load: Callable[[int], Loaded]) -> tuple[int, Loaded]:
+        if not self.steps:
+            raise UserError(f"{self.folder} holds no checkpoint yet.")
+        for step in reversed(self.steps):
+            try:
+                return step, load(step)
+            except Damaged as error:
+                print(f"{error} It is kept, and the one before is tried.", file=sys.stderr)
+        raise UserError(f"{self.folder} has no whole checkpoint. Restore it, or use a new workdir.")
+
+    def _load(self, step: int, like: dict[str, Any]) -> dict[str, Any]:
+        path = self.folder / str(step)
+        try:
+            with _on_this_host():
+                parts = orbax.load_checkpointables(path, like)
+                saved: Any = orbax.checkpointables_metadata(path).custom_metadata or {}
+        except MemoryError:
+            raise
+        except Exception as error:  # Orbax and TensorStore raise many kinds
+            raise Damaged(f"The checkpoint {path} is damaged ({type(error).__name__}).") from error
+        if any(saved[name] != _checksum(parts[name]) for name in saved.keys() & parts.keys()):
+            raise Damaged(f"The checkpoint {path} is damaged (its checksum differs).")
+        return parts
+
+    def _write(self, parts: dict[str, Any]) -> None:
+        path = self.folder / str(parts["training"]["step"])
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(parts["student"])):
+            raise UserError(
+                f"the weights stopped being finite by step {path.name}, and were not saved. "
+                "Try lower rates in a new workdir."
+            )
+        checksums = {name: _checksum(part) for name, part in parts.items()}
+        try:
+            self._clear_unfinished()
+            with _on_this_host():
+                orbax.save_checkpointables(path, parts, custom_metadata=checksums)
+        except (OSError, ValueError) as error:  # TensorStore raises the second for a full disk
+            self._clear_unfinished()
+            size = sum(leaf.nbytes for leaf in jax.tree.leaves(parts))
+            raise UserError(
+                f"cannot save {path}, which takes {size / 1e6:,.1f} MB. Is the disk full? Earlier "
+                f"checkpoints are whole, and the same command resumes. ({str(error)[:300]})"
+            ) from error
+        for step in self.steps[: -self._keep]:
+            shutil.rmtree((self.folder / str(step)).rename(self.folder / f"{step}.old-tmp"))
+
+    def _clear_unfinished(self) -> None:
+        for path in self.folder.glob("*-tmp"):
+            shutil.rmtree(path)
 
 
-@contextlib.contextmanager
-def open_checkpoints(folder: Path, writing: bool) -> Iterator[Checkpoints]:
-    with orbax.training.Checkpointer(
-        folder,
-        save_decision_policy=orbax.training.save_decision_policies.FixedIntervalPolicy(1),
-        preservation_policy=orbax.training.preservation_policies.LatestN(KEEP),
-        cleanup_tmp_directories=writing,
-    ) as manager:
-        yield Checkpoints(manager)
+def _on_this_host() -> orbax.Context:
+    """Otherwise Orbax waits for every host to make the same call."""
+    host = jax.process_index()
+    options = orbax.options.MultiprocessingOptions(primary_host=host, active_processes={host})
+    return orbax.Context(multiprocessing_options=options)
 
 
 def _parts(state: TrainState) -> dict[str, Any]:
     student = {"params": merge(state.student, state.frozen), "statistics": state.statistics}
-    training = {
-        name: getattr(state, name) for name in ("step", "seed", "teacher", "extras", "optimizer")
-    }
+    names = ("step", "seed", "teacher", "extras", "optimizer")
+    training = {name: getattr(state, name) for name in names}
     return {"student": student, "training": training}
 
 
-def _student_fields(variables: Variables, like: TrainState) -> dict[str, Variables]:
-    def pick(wanted: Any, given: Any) -> Any:
-        return (
-            {key: pick(wanted[key], given[key]) for key in wanted}
-            if isinstance(wanted, dict)
-            else given
-        )
-
-    params = variables["params"]
-    return {
-        "student": pick(like.student, params),
-        "frozen": pick(like.frozen, params),
-        "statistics": variables["statistics"],
-    }
+def _checksum(tree: Any) -> int:
+    """A sum, because a tree that is loaded without a template has its leaves in another order."""
+    return sum(zlib.crc32(np.ascontiguousarray(leaf).data) for leaf in jax.tree.leaves(tree))

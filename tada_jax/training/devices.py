@@ -1,6 +1,10 @@
 """The devices present, how a batch is laid over them, and how to compute on them."""
 
 import contextlib
+import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +22,25 @@ def keep_compiled_programs() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_home() / "programs"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def announce(dtype: str = AUTO) -> None:
+    """Says what the work runs on, and warns of a GPU that goes unused."""
+    if jax.process_index() == 0:
+        kind = jax.local_devices()[0].device_kind
+        print(f"Running on {jax.device_count()} x {kind} in {compute(dtype).dtype}")
+    hidden = os.environ.get("JAX_PLATFORMS") == "cpu" or os.environ.get("CUDA_VISIBLE_DEVICES") in (
+        "",
+        "-1",
+    )
+    if jax.default_backend() == "cpu" and shutil.which("nvidia-smi") and not hidden:
+        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, check=False)
+        if listing.stdout.startswith(b"GPU"):
+            print(
+                "warning: this machine has an NVIDIA GPU that JAX cannot use. "
+                'Install its CUDA build: pip install "jax[cuda13]"',
+                file=sys.stderr,
+            )
 
 
 def join_hosts(cluster: str) -> None:

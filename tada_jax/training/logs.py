@@ -1,11 +1,12 @@
 """What a run tells while it trains: a progress bar, metrics.jsonl and TensorBoard events."""
 
 import json
-import math
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 from clu.metrics import Average
 from tensorboardX import SummaryWriter
 from tqdm import tqdm
@@ -16,60 +17,71 @@ from tada_jax.training.step import Report
 
 PICTURES = 25  # how many times a run logs its pictures, at most
 
-Averages = dict[str, Average]
+
+class Totals(NamedTuple):
+    """Of each scalar, since the last log step."""
+
+    averages: dict[str, Average]
+    finite_steps: dict[str, jax.Array]  # how many came before the first that was not
 
 
 @jax.jit
-def _accumulate(averages: Averages | None, scalars: dict[str, jax.Array]) -> Averages:
-    new = {name: Average.from_model_output(value) for name, value in scalars.items()}
-    return {name: averages[name].merge(new[name]) for name in new} if averages else new
+def _accumulate(totals: Totals | None, scalars: dict[str, jax.Array]) -> Totals:
+    averages = {name: Average.from_model_output(value) for name, value in scalars.items()}
+    if totals:
+        averages = {name: totals.averages[name].merge(new) for name, new in averages.items()}
+    finite_steps = {
+        name: jnp.isfinite(mean.total) + (totals.finite_steps[name] if totals else jnp.int32(0))
+        for name, mean in averages.items()
+    }
+    return Totals(averages, finite_steps)
 
 
 class Log:
     """Averages the steps' scalars on the device, and fetches them only in `flush`.
 
-    Without a `folder` it writes nothing, which suits every host but the first.
+    Only the first host writes.
     """
 
-    def __init__(
-        self, folder: Path | None, start: int, steps: int, colours: tuple[Colour, ...]
-    ) -> None:
-        self._palette, self._steps = palette(colours), steps
+    def __init__(self, folder: Path, start: int, steps: int, colours: tuple[Colour, ...]) -> None:
+        self._palette, self._steps, silent = palette(colours), steps, jax.process_index() > 0
         self._bar = tqdm(
-            None, "train", steps, initial=start, unit="step", disable=not folder, mininterval=1
+            None, "train", steps, initial=start, unit="step", disable=silent, mininterval=1
         )
-        self._averages: Averages | None = None
+        self._totals: Totals | None = None
         self._since = start, time.perf_counter()
-        self._file = folder and folder / "metrics.jsonl"
-        self._events = folder and SummaryWriter(str(folder / "tensorboard"), purge_step=start + 1)
-        if self._file and self._file.exists():  # drop what a killed run logged past its checkpoint
-            lines = self._file.read_text().splitlines(keepends=True)
-            kept = [
-                line for line in lines if line.endswith("\n") and json.loads(line)["step"] <= start
-            ]
-            self._file.write_text("".join(kept))
+        self._file, self._events = folder / "metrics.jsonl", None
+        if silent:
+            return
+        self._events = SummaryWriter(str(folder / "tensorboard"), purge_step=start + 1)
+        with self._file.open("ab+") as file:  # drop what a killed run logged past its checkpoint
+            file.seek(0)
+            kept = (
+                line for line in file if line.endswith(b"}\n") and json.loads(line)["step"] <= start
+            )
+            file.truncate(sum(map(len, kept)))
 
     def add(self, report: Report) -> None:
         # Waiting for the step before keeps the device one step ahead and the bar truthful.
-        jax.block_until_ready(self._averages)
-        self._averages = _accumulate(self._averages, report.scalars)
+        jax.block_until_ready(self._totals)
+        self._totals = _accumulate(self._totals, report.scalars)
         self._bar.update()
 
     def flush(self, step: int, report: Report) -> None:
         """Logs the means since the last call, and raises if one is not finite."""
-        means = {
-            name: float(mean.compute()) for name, mean in jax.device_get(self._averages).items()
-        }
+        averages, finite_steps = jax.device_get(self._totals)
         (before, then), now = self._since, time.perf_counter()
-        self._averages, self._since = None, (step, now)
-        if broken := [name for name, value in means.items() if not math.isfinite(value)]:
+        self._totals, self._since = None, (step, now)
+        if (least := min(finite_steps.values())) < step - before:
+            broken = [name for name, count in finite_steps.items() if count == least]
             raise UserError(
-                f"{', '.join(broken)} stopped being finite between steps {before + 1} and {step}. "
-                "Try lower rates in a new workdir. No checkpoint was written past that point."
+                f"{', '.join(broken)} stopped being finite at step {before + least + 1}. "
+                "No checkpoint was written past that point. Try lower rates in a new workdir."
             )
+        means = {name: float(mean.total / mean.count) for name, mean in averages.items()}
         means["steps_per_second"] = (step - before) / (now - then)
         self._bar.set_postfix(loss=means["loss"], refresh=False)
-        if not (self._file and self._events):
+        if not self._events:
             return
         with self._file.open("a") as file:
             print(json.dumps({"step": step} | means), file=file)

@@ -17,11 +17,16 @@ def build(
     weight_decay: float,
     warmup: float,
     power: float,
+    stop_at: float = 1.0,
+    scale: float = 1.0,
+    own: dict[str, optax.GradientTransformation] | None = None,
 ) -> optax.GradientTransformation:
-    """Rates rise over the first `warmup` share of the steps and decay as (1 - t / steps)^power."""
+    """Rates rise over the first `warmup` share of the steps, and decay as
+    `scale` (1 - `stop_at` t / steps)^power. The groups in `own` bring their own optimisers."""
 
     def schedule(step: Any) -> jax.Array:
-        return jnp.minimum((step + 1) / max(warmup * steps, 1), 1) * (1 - step / steps) ** power
+        rise = jnp.minimum((step + 1) / max(warmup * steps, 1), 1)
+        return scale * rise * (1 - stop_at * step / steps) ** power
 
     def descend(updates: Any, _: Any) -> Any:
         return {
@@ -38,6 +43,9 @@ def build(
     }
     if name not in directions:
         raise UserError(f"unknown optimizer '{name}'. {suggest(name, directions)}")
-    return optax.chain(
-        *directions[name], optax.scale_by_schedule(schedule), optax.stateless(descend)
-    )
+    scheduled = optax.scale_by_schedule(schedule)
+    main = optax.chain(*directions[name], scheduled, optax.stateless(descend))
+    if not own:
+        return main
+    each = {"main": main} | {group: optax.chain(own[group], scheduled) for group in own}
+    return optax.partition(each, lambda groups: {g: g if g in own else "main" for g in groups})

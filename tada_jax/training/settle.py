@@ -11,13 +11,12 @@ from tada_jax import models, shipped
 from tada_jax.config import AUTO, flatten
 from tada_jax.data.inventory import Inventory
 from tada_jax.data.labels import Example
-from tada_jax.data.sizes import Size
+from tada_jax.data.sizes import MAX_INPUT, Size
 from tada_jax.errors import Problems
 
 # Pixels an image, the crop's side, and steps.
 ON_CPU = (288_000, 168, 600)
 ON_ACCELERATOR = (1024 * 512, 336, 3000)
-MAX_INPUT = 4096 * 2048
 
 
 def settle(config: ConfigDict, inventory: Inventory, earlier: ConfigDict | None) -> ConfigDict:
@@ -42,6 +41,8 @@ def settle(config: ConfigDict, inventory: Inventory, earlier: ConfigDict | None)
     config.task = task.stem if task.parent == shipped.ROOT / "data" else str(task)
     if config.data_root:
         config.data_root = os.path.abspath(os.path.expanduser(config.data_root))
+    if config.model.weights and os.path.exists(weights := os.path.expanduser(config.model.weights)):
+        config.model.weights = os.path.abspath(weights)
     return config
 
 
@@ -59,33 +60,23 @@ def validate(config: ConfigDict, problems: Problems) -> None:
         return len(value) == 2 and min(value) >= 16 and math.prod(value) <= MAX_INPUT
 
     size = f"a width and a height of 16 or more, and at most {MAX_INPUT:,} pixels"
+    counts = "steps batch log_every checkpoint_every keep_checkpoints data.zoom method.rounds"
+    shares = "model.frozen_share optimizer.warmup optimizer.stop_at optimizer.teacher_decay"
+    rates = "optimizer.backbone_rate optimizer.head_rate optimizer.weight_decay optimizer.power"
     rules = {
-        ("steps", "batch", "log_every", "checkpoint_every", "data.zoom"): (
-            lambda v: v >= 1,
-            "1 or more",
-        ),
-        ("seed",): (lambda v: 0 <= v < 2**32, "from 0 to 2^32 - 1"),
-        ("data.crop",): (lambda v: 16 <= v <= 2048, "from 16 to 2048"),
-        ("data.source_size", "data.target_size"): (is_size, size),
-        ("data.score_size",): (lambda v: not v or is_size(v), size),
-        ("profile",): (
-            lambda v: not v or (len(v) == 2 and 0 <= v[0] < v[1]),
-            "a first and a last step",
-        ),
-        ("model.rates",): (lambda v: v and min(v) >= 1, "one or more positive numbers"),
-        (
-            "model.frozen_share",
-            "optimizer.warmup",
-            "optimizer.teacher_decay",
-            "method.relabel_from",
-        ): (
-            lambda v: 0 <= v <= 1,
-            "a share, from 0 to 1",
-        ),
+        counts: (lambda v: v >= 1, "1 or more"),
+        f"{shares} method.relabel_from": (lambda v: 0 <= v <= 1, "a share, from 0 to 1"),
+        rates: (lambda v: 0 <= v < math.inf, "0 or more"),
+        "seed": (lambda v: 0 <= v < 2**32, "from 0 to 2^32 - 1"),
+        "data.crop": (lambda v: 16 <= v <= 2048, "from 16 to 2048"),
+        "data.source_size data.target_size": (is_size, size),
+        "data.score_size": (lambda v: not v or is_size(v), size),
+        "profile": (lambda v: not v or (len(v) == 2 and 0 <= v[0] < v[1]), "a first and last step"),
+        "model.rates method.betas": (lambda v: v and min(v) > 0, "one or more positive numbers"),
     }
     settings = flatten(config)
     for keys, (holds, expected) in rules.items():
-        for key in keys:
+        for key in keys.split():
             if settings.get(key, AUTO) != AUTO and not holds(settings[key]):
                 problems.add(f"{key} must be {expected}, not {settings[key]}.")
     with problems.caught():

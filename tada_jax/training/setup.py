@@ -32,6 +32,9 @@ def survey(config: ConfigDict, problems: Problems) -> tuple[tasks.Task, inventor
             plan = dataclasses.replace(
                 plan, per_class=tasks.shot_count(str(config.data.shots)), listed=None
             )
+    with problems.caught("data.labelled"):
+        if config.data.labelled != "":
+            plan = dataclasses.replace(plan, whole=tasks.shot_count(config.data.labelled))
     if config.data.shot_list:
         plan = dataclasses.replace(plan, listed=Path(config.data.shot_list).expanduser())
     task = dataclasses.replace(task, shots=plan)
@@ -45,4 +48,5 @@ def sampling(config: ConfigDict) -> Sampling:
 def build_model(config: ConfigDict, classes: int) -> Segmenter:
     settings = config.model
     compute = devices.compute(settings.dtype, settings.remat)
-    return models.build(settings.name, classes, compute, settings.rates, settings.frozen_share)
+    shape = {key: settings[key] for key in ("rates", "frozen_share", "auxiliary", "cosine")}
+    return models.build(settings.name, classes, compute, **shape)

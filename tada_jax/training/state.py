@@ -1,14 +1,19 @@
 """Everything that training carries from one step to the next."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
-import optax
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from tada_jax.models.base import Segmenter
 from tada_jax.models.weights import Variables
+
+if TYPE_CHECKING:  # prediction need not wait for it to import
+    import optax
 
 
 class TrainState(NamedTuple):
@@ -16,10 +21,11 @@ class TrainState(NamedTuple):
     seed: Any
     student: Variables  # the network's trained parameters
     teacher: Variables  # their moving average
-    frozen: Variables  # its other parameters, which student and teacher share
+    frozen: Variables  # its other parameters, which every network here shares
     statistics: Variables  # the student's running BatchNorm statistics
     extras: Variables  # the parameters of the method's own networks
     optimizer: Any
+    mentors: list[Variables]  # earlier stages' trained parameters and statistics; never saved
 
 
 def create(
@@ -28,6 +34,7 @@ def create(
     extras: Variables,
     optimizer: optax.GradientTransformation,
     seed: int,
+    mentors: Sequence[Variables] = (),
 ) -> TrainState:
     """The state before the first step, on the host."""
     params = flatten_dict(variables["params"])
@@ -38,12 +45,23 @@ def create(
         lambda leaf: np.zeros(leaf.shape, leaf.dtype),
         jax.eval_shape(optimizer.init, student | extras),
     )
-    teacher = jax.tree.map(np.copy, student)
-    statistics = variables.get("statistics", {})
     return TrainState(
-        np.int32(0), np.uint32(seed), student, teacher, frozen, statistics, extras, moments
+        step=np.zeros((), np.int32),
+        seed=np.array(seed, np.uint32),
+        student=student,
+        teacher=jax.tree.map(np.copy, student),
+        frozen=frozen,
+        statistics=variables.get("statistics", {}),
+        extras=extras,
+        optimizer=moments,
+        mentors=[mentor | {"params": pick(mentor["params"], student)} for mentor in mentors],
     )
 
 
-def merge(trained: Variables, frozen: Variables) -> Variables:
-    return unflatten_dict(flatten_dict(trained) | flatten_dict(frozen))
+def merge(params: Variables, others: Variables) -> Variables:
+    return unflatten_dict(flatten_dict(params) | flatten_dict(others))
+
+
+def pick(params: Variables, like: Variables) -> Variables:
+    flat = flatten_dict(params)
+    return unflatten_dict({path: flat[path] for path in flatten_dict(like)})

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from tada_jax.methods.base import Batch, Method, Networks, Result
+from tada_jax.methods.base import Batch, Method, Result
+from tada_jax.methods.networks import Networks
 from tada_jax.models.base import Segmenter
 from tada_jax.models.weights import Variables
 from tada_jax.training.state import TrainState, merge
@@ -25,14 +26,15 @@ def gradients(
 ) -> tuple[Variables, tuple[Result, Variables]]:
     """The gradient for the student and the extras, the method's result, and the new statistics."""
     batch = {
-        name: crops._replace(images=crops.images / jnp.float32(255))
+        name: crops._replace(images=crops.images / 255.0, glance=crops.glance / 255.0)
         for name, crops in batch.items()
     }
+    mentors = [own | {"params": merge(own["params"], state.frozen)} for own in state.mentors]
 
     def loss(params: Variables) -> tuple[jax.Array, tuple[Result, Variables]]:
         student, extras = _split(params, state)
-        teacher = merge(state.teacher, state.frozen)
-        networks = Networks(model, merge(student, state.frozen), teacher, state.statistics, extras)
+        student, teacher = merge(student, state.frozen), merge(state.teacher, state.frozen)
+        networks = Networks(model, student, teacher, state.statistics, extras, mentors)
         result = method.loss(networks, batch, key)
         return sum(result.terms.values(), jnp.zeros(())), (result, networks.statistics)
 

@@ -1,0 +1,76 @@
+"""`tada evaluate`."""
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Unpack
+
+from tada_jax import config as configs
+from tada_jax.commands.scoring import Results, Scorer
+from tada_jax.data import task as tasks
+from tada_jax.data.inventory import find_leaks
+from tada_jax.data.labels import Example, Translated
+from tada_jax.errors import Problems, UserError, suggest
+from tada_jax.inference.predictor import Options, Predictor
+from tada_jax.report import tables
+from tada_jax.taxonomy import UNLABELLED
+from tada_jax.training import devices, settle
+from tada_jax.workdir import Workdir
+
+KEYS = ("task", "data_root", "data.cache", "data.target_size", "data.score_size")
+
+
+def evaluate(
+    workdir: str | Path,
+    split: str = "val",
+    overrides: Mapping[str, object] | None = None,
+    **options: Unpack[Options],
+) -> Results:
+    """Scores a run on a labelled split of the target, or on one such as `source.train`.
+
+    Only the run's own measure replaces its results.json: `val`, with no options.
+    """
+    run, problems = Workdir(workdir), Problems()
+    config = configs.override(run.config(), overrides or {})
+    before, now = configs.flatten(run.config()), configs.flatten(config)
+    changed = {key for key in now if now[key] != before[key]}
+    if idle := changed - set(KEYS):
+        raise UserError(f"evaluate cannot change {min(idle)}, only {', '.join(KEYS)}.")
+    settle.validate(config, problems)
+    problems.raise_any()
+    task = tasks.load(config.task, config.data_root)
+    if task.taxonomy.target != run.taxonomy().target:
+        raise UserError(
+            f"the target classes of {config.task} are not those that {run.path} learned."
+        )
+    examples = _examples(task, split.removeprefix("target."))
+
+    devices.announce()
+    predictor = Predictor.load(workdir, **options)
+    predictor = dataclasses.replace(predictor, input_size=config.data.target_size)
+    scorer = Scorer(config, task, examples, predictor.views)
+    results = scorer.score(predictor)
+    if split == "val" and not options and changed <= {"data_root", "data.cache"}:
+        stages = run.read("results.json").get("stages", {}) if run.has("results.json") else {}
+        results = scorer.store(run, predictor, results | {"stages": stages})
+    print(tables.score_table(results, predictor.taxonomy))
+    return results
+
+
+def _examples(task: tasks.Task, split: str) -> list[Example]:
+    known = [*task.target.splits, *(f"source.{name}" for name in task.source.splits)]
+    if split not in known and split != "val":
+        raise UserError(f"the task has no split '{split}'. {suggest(split, known)}")
+    if split.startswith("source."):
+        # A source class says what a pixel is only if it has a single candidate.
+        table = tuple(own[0] if len(own) == 1 else UNLABELLED for own in task.taxonomy.candidates)
+        decoder = Translated(task.source.classes.encoding, table)
+        examples = task.source.examples(split.removeprefix("source."), labelled=True)
+        return [dataclasses.replace(example, decoder=decoder) for example in examples]
+    examples, problems = task.target.examples(split, labelled=True), Problems()
+    if split in ("val", "test"):
+        with contextlib.suppress(UserError):  # this machine need not have the training images
+            find_leaks(examples, task.target.examples("train", labelled=False), problems)
+    problems.raise_any()
+    return examples

@@ -1,0 +1,69 @@
+"""The networks that a method's loss can run."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from tada_jax.models.base import Cells, Segmenter
+from tada_jax.models.weights import Variables
+from tada_jax.ops.resize import upsample
+
+
+class Output(NamedTuple):
+    """One pass of a network. XLA drops whatever a method does not use."""
+
+    features: jax.Array  # [batch, rows, columns, depth]
+    cell_logits: jax.Array  # [batch, classes, rows, columns]
+    heads: list[jax.Array]  # [batch, classes, height, width]: the main head, then any auxiliary one
+
+    @property
+    def logits(self) -> jax.Array:
+        return self.heads[0]
+
+
+@dataclasses.dataclass
+class Networks:
+    """The networks within one step. Passes asked for together run as one batch."""
+
+    model: Segmenter
+    student_params: Variables
+    teacher_params: Variables
+    statistics: Variables  # the student's running statistics, which its passes update
+    extras: Variables  # the parameters from `Method.init`
+    mentor_variables: Sequence[Variables] = ()
+
+    def student(self, *passes: jax.Array, params: Variables | None = None) -> list[Output]:
+        """`params` stand in for the student's, for a method that reroutes their gradient."""
+        outputs, updated = self._run(params or self.student_params, passes, ["statistics"])
+        self.statistics = updated.get("statistics", {})
+        return outputs
+
+    def teacher(self, *passes: jax.Array) -> list[Output]:
+        return jax.lax.stop_gradient(self._run(self.teacher_params, passes, [])[0])
+
+    def mentors(self, images: jax.Array) -> list[Output]:
+        """One pass of each of the stage's mentors, as they would predict."""
+        return [
+            self._output(self.model.bind(variables)(images), images)
+            for variables in self.mentor_variables
+        ]
+
+    def _run(
+        self, params: Variables, passes: tuple[jax.Array, ...], mutable: list[str]
+    ) -> tuple[list[Output], Any]:
+        # Interleaved rather than joined end to end, so every image stays on its device.
+        batch, height, width, _ = passes[0].shape
+        images = jnp.stack(passes, 1).reshape(-1, height, width, 3)
+        variables = {"params": params, "statistics": self.statistics}
+        cells, updated = self.model.apply(variables, images, len(passes), mutable=mutable)
+        arrays, structure = jax.tree.flatten(cells)
+        apart = zip(*(jnp.unstack(x.reshape(batch, -1, *x.shape[1:]), axis=1) for x in arrays))
+        return [self._output(jax.tree.unflatten(structure, own), images) for own in apart], updated
+
+    def _output(self, cells: Cells, images: jax.Array) -> Output:
+        size, aligned = (images.shape[1], images.shape[2]), self.model.align_corners
+        heads = [upsample(logits, size, aligned) for logits in (cells.logits, *cells.auxiliary)]
+        return Output(cells.features, cells.logits, heads)

@@ -1,0 +1,53 @@
+"""What every method must do, on either family of networks."""
+
+import json
+import math
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import tada_jax
+from tada_jax import methods
+from tada_jax.training.checkpoints import Checkpoints
+from tada_jax.workdir import Workdir
+
+# Every stage gets two steps or more.
+SETTINGS = {
+    "dual_mixing": {"method__rounds": 2},
+    "fda": {"method__betas": "0.05,0.1"},
+    "iast": {"steps": 10},
+    "dst_cbc": {"steps": 16},
+    "tada": {"method__relabel_from": 0},
+}
+
+
+def networks(run):
+    return [Checkpoints(run.stage(name).checkpoints).network() for name in run.stage_names]
+
+
+@pytest.mark.parametrize("model", ["resnet_tiny", "dinov2_tiny"])
+@pytest.mark.parametrize("method", methods.METHODS)
+def test_it_trains_resumes_exactly_and_evaluates(method, model, farm, tmp_path):
+    settings = {"steps": 2, "log_every": 1, "checkpoint_every": 1, "data__labelled": 2}
+    config = farm.config(method, model, **settings | SETTINGS.get(method, {}))
+    run = Workdir(tmp_path / "run")
+    results, whole = tada_jax.train(config, run.path), networks(run)
+    assert 0 <= results["miou"] <= 100
+
+    for name, (steps, last) in zip(run.stage_names, whole):
+        stage = run.stage(name)
+        rows = list(map(json.loads, (stage.path / "metrics.jsonl").read_text().splitlines()))
+        assert [row["step"] for row in rows] == list(range(1, steps + 1))
+        assert all(math.isfinite(value) for row in rows for value in row.values())
+        shutil.rmtree(stage.checkpoints / str(steps))
+        before = Checkpoints(stage.checkpoints).network()[1]
+        for part in ("backbone", "head"):
+            moved = jax.tree.map(np.not_equal, before["params"][part], last["params"][part])
+            assert any(leaf.any() for leaf in jax.tree.leaves(moved))
+
+    shutil.rmtree(run.path / "pseudo_labels", ignore_errors=True)
+    (run.path / "results.json").unlink()
+    assert tada_jax.train(config, run.path) == results
+    jax.tree.map(np.testing.assert_array_equal, networks(run), whole)

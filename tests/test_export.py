@@ -1,0 +1,61 @@
+"""Exported files, run without this package's code, against `predict`."""
+
+import json
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from PIL import Image
+
+from tada_jax import Predictor, cli, models
+from tada_jax.data import sizes
+from tada_jax.models.deeplab import DeepLab
+from tada_jax.ops import resize
+
+
+def open_jax(file):
+    exported = jax.export.deserialize(bytearray(file.read_bytes()))
+    assert exported.platforms == ("cpu", "cuda", "tpu")
+
+    def run(image):
+        result = exported.call(image)
+        names = sorted(result["classes"], key=result["classes"].get)
+        return result["labels"], result["confidence"], names
+
+    return run
+
+
+def open_onnx(file):
+    session = pytest.importorskip("onnxruntime").InferenceSession(file)
+    names = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
+    return lambda image: (*session.run(["labels", "confidence"], {"image": image}), names)
+
+
+@pytest.mark.parametrize("model", ["resnet_tiny", "dinov2_tiny"])
+def test_both_files_agree_with_predict_at_any_size(model, farm, tmp_path, monkeypatch):
+    # With the stem's pooling, as the pretrained ResNets have.
+    shape = {"blocks": (1, 1, 1), "bottleneck": True, "widths": (8, 8, 8)}
+    monkeypatch.setitem(models.MODELS, "resnet_tiny", models._entry(DeepLab, "", **shape))
+    workdir = farm.train(tmp_path / "run", f"oracle,{model}", steps=40, checkpoint_every=40)
+    predictor, photo = Predictor.load(workdir), Image.open(farm.root / "new/val/0.png")
+    for suffix, opener in {"jax": open_jax, "onnx": open_onnx}.items():
+        if suffix == "onnx":
+            pytest.importorskip("jax2onnx")
+        cli.main(["export", f"--workdir={workdir}", f"--out={tmp_path}/model.{suffix}"])
+        run = opener(tmp_path / f"model.{suffix}")
+        for size in ((48, 32), (333, 211), (41, 29)):
+            image = np.array(photo.resize(size))
+            (labels, confidence, names), expected = run(image), predictor.with_confidence(image)
+            assert len(np.unique(labels)) > 1
+            assert (labels == expected[0]).mean() >= 0.998
+            np.testing.assert_allclose(confidence, expected[1], atol=0.02)
+            assert names == ["soil", "crop", "weed", "stone"]
+
+
+@pytest.mark.parametrize("size", [(30, 20), (37, 33), (60, 40), (131, 77)])
+def test_the_exported_resizing_is_opencvs(size):
+    image = np.random.default_rng(0).integers(256, size=(40, 60, 3), dtype=np.uint8)
+    errors = np.abs(resize.like_opencv(jnp.asarray(image), size) - sizes.resize_image(image, size))
+    assert errors.max() <= 1
+    assert errors.mean() < 0.15

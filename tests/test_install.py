@@ -1,0 +1,69 @@
+"""Installed away from the checkout, with the newest dependencies that resolve.
+
+`INSTALLS=all` tries each form on each Python, and runs the demo whole.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from PIL import Image
+from trees import ROOT, save
+
+uv = pytest.importorskip("uv")
+ALL = os.environ.get("INSTALLS") == "all"
+CASES = [("wheel", "3.13"), ("git", "3.11")] + [("wheel", "3.11"), ("git", "3.13")] * ALL
+
+
+@pytest.mark.parametrize(("form", "python"), CASES)
+def test_it_runs_the_demo_and_predicts(form, python, tmp_path):
+    env = os.environ | {
+        "PYENV_VERSION": python,
+        "UV_SYSTEM_CERTS": "1",
+        "UV_PYTHON_DOWNLOADS": "never",
+    }
+    env["XLA_FLAGS"] = "" if ALL else "--xla_backend_optimization_level=0"
+
+    def run(*command, folder=tmp_path):
+        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    if subprocess.call(
+        [uv.find_uv_bin(), "venv", "-p", python, tmp_path / "env"], env=env, cwd=tmp_path
+    ):
+        pytest.skip(f"needs Python {python}")
+    source = shutil.copytree(
+        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "runs", "__pycache__")
+    )
+    if form == "wheel":
+        run(uv.find_uv_bin(), "build", "--wheel", "--out-dir", tmp_path, source)
+        (package,) = tmp_path.glob("*.whl")
+    else:
+        run("git", "init", folder=source)
+        run("git", "add", ".", folder=source)
+        run(
+            "git",
+            "-c",
+            "user.name=a",
+            "-c",
+            "user.email=a@example.org",
+            "commit",
+            "-m",
+            "a",
+            folder=source,
+        )
+        package = f"git+{source.as_uri()}"
+    run(uv.find_uv_bin(), "pip", "install", "-p", "env/bin/python", package)
+    shutil.rmtree(source)
+
+    save(tmp_path / "photo.jpg", np.zeros((64, 128, 3), np.uint8))
+    run(
+        "env/bin/tada", "train", "--config=demo", "--workdir=run", *["--config.steps=2"] * (not ALL)
+    )
+    run("env/bin/tada", "predict", "--workdir=run", "--images=photo.jpg", "--out=masks")
+    assert json.loads((tmp_path / "run/results.json").read_text())["miou"] > (70 if ALL else 0)
+    assert Image.open(tmp_path / "masks/photo.png").size == (128, 64)
+    assert any(tmp_path.glob("env/lib/*/site-packages/tada_jax/report/page.html"))

@@ -1,0 +1,86 @@
+"""A user's mistake gives a short message with the fix, and a status that is not zero."""
+
+import os
+import resource
+import subprocess
+import sys
+
+import pytest
+from trees import PROGRAM, finish, start
+
+from tada_jax import cli
+from tada_jax.training import devices
+
+TRAIN = "train --workdir={tmp}/run --config.task={task} --config=custom"
+PREDICT = "predict --workdir={run} --out={tmp}/out --images={farm}/new/val"
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (f"{TRAIN} --config.setps=1", "Did you mean 'steps'"),
+        (f"{TRAIN} --config.steps=many", "whole number"),
+        (f"{TRAIN} --config.data.crop=0", "data.crop must be"),
+        (f"{TRAIN} --config.task=nowhere.yaml", "neither a file nor a shipped name"),
+        (f"{TRAIN} --config.data_root={{tmp}}/nowhere", "There is no folder"),
+        (f"{TRAIN} --config.optimizer.name=adam", "Did you mean 'adamw'"),
+        (f"{TRAIN} --config.model.weights=w.safetensors", "takes a .safetensors file"),
+        (f"{TRAIN} --workdir={{task}}", "cannot write to"),
+        (f"{TRAIN}:dual_mixng", "Did you mean 'dual_mixing'"),
+        (f"{TRAIN}:mme", "--config.data.labelled=N"),
+        (f"{TRAIN}:dual_mixing --config.method.rounds=0", "method.rounds must be 1 or more"),
+        (f"{TRAIN}:dual_region --config.method.region=false", "cannot both be false"),
+        (f"{TRAIN} --config={{task}}", "is a task file"),
+        ("evaluate --workdir={tmp}", "holds no run"),
+        ("evaluate --workdir={run} --split=trian", "Did you mean 'train'"),
+        ("evaluate --workdir={run} --config.steps=3", "cannot change steps"),
+        (f"{PREDICT}/nowhere", "there is no"),
+        (f"{PREDICT}/*.jpg", "has no picture"),
+        (f"{PREDICT} --step=7", "has no step 7, only 100, 150"),
+        (f"{PREDICT} --stage=first", "This method has only one"),
+        (f"{PREDICT} --scales=100", "scales must lie between"),
+        (f"{PREDICT} --window=-1", "16 pixels or more"),
+        ("report --workdir={run} --out={tmp}/a.md", "must end in .html"),
+        ("export --workdir={run} --out={tmp}/a.pt", "must end in .onnx"),
+    ],
+)
+def test_the_message_names_the_fix(trained, tmp_path, command, message):
+    farm, run = trained
+    places = {"tmp": tmp_path, "task": farm.file, "farm": farm.root, "run": run}
+    with pytest.raises(SystemExit, match=f"(?s)^error: .*{message}") as error:
+        cli.main([word.format(**places) for word in command.split()])
+    assert len(str(error.value)) < 800
+
+
+def test_no_network_for_the_weights(farm, tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
+    output = finish(start(farm.arguments(tmp_path / "run", "dinov2_small"), **offline), 1)
+    assert "pass --config.model.weights=PATH" in output
+
+
+def test_out_of_memory(farm, tmp_path):
+    """The attention of these crops alone would take 29 GB."""
+    settings = {"steps": 1, "batch": 8, "data__crop": 2048}
+    process = start(farm.arguments(tmp_path / "run", "source,dinov2_tiny", **settings))
+    resource.prlimit(process.pid, resource.RLIMIT_AS, (16 * 10**9,) * 2)
+    assert "error: out of memory. In training, try" in finish(process, 1)
+
+
+def test_a_gpu_that_jax_cannot_use_is_warned_of(tmp_path, monkeypatch, capsys):
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: NVIDIA L4'")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    devices.announce("float32")
+    assert capsys.readouterr() == ("Running on 1 x cpu in float32\n", "")
+    monkeypatch.delenv("JAX_PLATFORMS")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    devices.announce()
+    assert 'pip install "jax[cuda13]"' in capsys.readouterr().err
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", *PROGRAM[1:], "predict", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "--overlay" in done.stdout
+    assert imported & {"tada_jax.cli", "jax", "numpy", "ml_collections"} == {"tada_jax.cli"}
