@@ -1,4 +1,4 @@
-# Each target sets up .venv first. EXTRAS=dev,torch,tfds also runs the tests that need those.
+# Each target sets up .venv first. EXTRAS=dev,ci,onnx,torch,tfds also runs the tests that need those.
 PYTHON ?= python3
 EXTRAS ?= dev
 BIN = .venv/bin

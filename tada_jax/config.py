@@ -59,7 +59,7 @@ def base(task: str) -> ConfigDict:
             },
             "log_every": 100,
             "checkpoint_every": AUTO,
-            "keep_checkpoints": 2,
+            "keep_checkpoints": AUTO,
             "profile": (),
         },
         type_safe=False,
@@ -92,7 +92,7 @@ def override(config: ConfigDict, overrides: Mapping[str, object]) -> ConfigDict:
 
 # What a key that is AUTO takes instead, where that is not text.
 _AUTO_TYPES: dict[str, Any] = {"steps": 0, "batch": 0, "checkpoint_every": 0, "data.crop": 0}
-_AUTO_TYPES |= {"data.source_size": (), "data.target_size": ()}
+_AUTO_TYPES |= {"keep_checkpoints": 0, "data.source_size": (), "data.target_size": ()}
 
 
 def _parse(key: str, text: str, current: Any) -> Any:

@@ -1,9 +1,11 @@
-"""Tiny trees in the layouts and encodings of the papers' four data sets."""
+"""Tiny trees in the layouts and encodings of the shipped data sets."""
 
 import cv2
 import numpy as np
 from PIL import Image
 from trees import blocks, photo, save
+
+from tada_jax.data import task as tasks
 
 NAMES = [
     "road",
@@ -60,3 +62,14 @@ def build(root):
         save(root / f"Synscapes/img/rgb/{index}.png", photo(rng, ids))
         save(root / f"Synscapes/img/class/{index}.png", ids)
     return first
+
+
+def camvid_and_kitti(root):
+    rng = np.random.default_rng(0)
+    colours = np.uint8(tasks.load("camvid_kitti").target.classes.encoding.first_values)
+    save(root / "camvid/trainannot/0001TP.png", ids := blocks(rng, range(12)))
+    save(root / "camvid/train/0001TP.png", photo(rng, ids))
+    for name in ("000104_10", "000105_10"):
+        ids = blocks(rng, range(17), (60, 200), 20)
+        save(root / f"kitti/semantic_rgb/{name}.png", colours[ids])
+        save(root / f"kitti/image_2/{name}.png", photo(rng, ids))

@@ -55,7 +55,7 @@ LABELLED, PSEUDO = crops(2, [0, 1, 2, UNLABELLED]), crops(3, [0, 2, UNLABELLED])
 TARGET, SECOND = crops(4, [UNLABELLED]), crops(5, [UNLABELLED])
 BATCH = {"source": SOURCE, "shots": SHOTS, "labelled": LABELLED, "pseudo": PSEUDO}
 BATCH |= {"target": TARGET, "second_target": SECOND}
-MAPPED = np.select([SOURCE.labels == 0, SOURCE.labels == 1], [2, 0], SOURCE.labels)
+MAPPED = np.where(SOURCE.labels < 2, 2 - 2 * SOURCE.labels, SOURCE.labels)  # the first candidates
 INSIDE = TARGET.labels != PADDING
 
 
@@ -240,9 +240,9 @@ def test_cutmix_matches_the_teachers_mix():
     box = np.asarray(mixing.half_box(KEY, INSIDE.shape))[..., None]
     wanted = np.where(box, p(SECOND.images, TEACHER), p(TARGET.images, TEACHER))[INSIDE]
     errors = ((p(np.where(box, SECOND.images, TARGET.images))[INSIDE] - wanted) ** 2).sum(1)
-    share = (wanted.max(1) >= 0.97).mean()
+    share = (wanted.max(1) >= 0.7).mean()
     assert 0 < share < 1
-    method = stages("cutmix")[""].method
+    method = stages("cutmix", confident=0.7)[""].method
     assert_terms(method, labelled=ON_LABELLED, consistency=share * errors.mean())
 
 

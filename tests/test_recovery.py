@@ -1,5 +1,6 @@
 """Runs that are killed, stopped, damaged or short of disk. `KILLS=20` makes the first test long."""
 
+import dataclasses
 import itertools
 import os
 import random
@@ -8,11 +9,13 @@ import shutil
 import signal
 import time
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from trees import Farm, assert_same_run, finish, logged, start
 
-from tada_jax import Predictor, cli
+from tada_jax import Predictor, cli, methods
+from tada_jax.methods.supervised import Source
 
 LONG = {"steps": 60, "log_every": 4, "checkpoint_every": 20, "method__relabel_from": 0}
 TADA = "tada,resnet_tiny"
@@ -132,15 +135,36 @@ def test_a_full_disk_is_a_clear_error_and_the_last_checkpoint_stays_whole(unbrok
     assert_same_run(farm.train(run, TADA, **LONG), whole)
 
 
-def test_a_loss_that_is_not_finite_names_its_step_and_replaces_no_checkpoint(farm, tmp_path):
-    # The rate warms up, so the weights overflow only after some steps.
-    settings = {"steps": 40, "optimizer__name": "sgd", "optimizer__head_rate": 1e6}
-    settings |= {"optimizer__warmup": 1, "checkpoint_every": 2}
-    messages = []
-    for name, every in {"each": 1, "rarely": 100}.items():
-        with pytest.raises(SystemExit, match="supervised stopped being finite at step") as error:
-            farm.train(tmp_path / name, "source,resnet_tiny", log_every=every, **settings)
-        messages.append(str(error.value))
-    first_bad = logged(tmp_path / "each")[-1]["step"] + 1
-    assert all(f"at step {first_bad}." in message for message in messages)
-    assert Predictor.load(tmp_path / "rarely").step == (first_bad - 1) // 2 * 2 > 0
+@dataclasses.dataclass(frozen=True)
+class Spoiled(Source):
+    """Its loss is infinite in the seventh of ten steps."""
+
+    extra: float = 0.0
+
+    def at(self, progress):
+        return dataclasses.replace(self, extra=np.inf if progress == 0.6 else 0.0)
+
+    def loss(self, networks, batch, key):
+        result = super().loss(networks, batch, key)
+        return result._replace(terms=result.terms | {"extra": jnp.float32(self.extra)})
+
+
+def test_a_loss_that_is_not_finite_is_named_and_replaces_no_checkpoint(farm, tmp_path, monkeypatch):
+    monkeypatch.setitem(methods.METHODS, "source", Spoiled)
+    settings = {"steps": 10, "log_every": 100, "checkpoint_every": 4, "keep_checkpoints": 1}
+    with pytest.raises(SystemExit, match=r"extra, loss stopped being finite at step 7\."):
+        farm.train(tmp_path / "run", "source,resnet_tiny", **settings)
+    assert Predictor.load(tmp_path / "run").step == 4
+
+
+def test_weights_that_are_not_finite_are_not_saved(farm, tmp_path):
+    with pytest.raises(SystemExit, match="weights stopped being finite by step 1"):
+        farm.train(tmp_path, "source,resnet_tiny", steps=1, optimizer__head_rate=1e39)
+    assert not any(tmp_path.glob("checkpoints/*"))
+
+
+def test_resuming_keeps_as_many_checkpoints_as_before(farm, tmp_path):
+    farm.train(tmp_path, "source,resnet_tiny", checkpoint_every=1, keep_checkpoints=3)
+    shutil.rmtree(tmp_path / "checkpoints/4")
+    farm.train(tmp_path, "source,resnet_tiny")
+    assert sorted(os.listdir(tmp_path / "checkpoints")) == ["2", "3", "4"]

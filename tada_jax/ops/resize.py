@@ -1,13 +1,19 @@
 """Moving between a network's grid of cells and an image's pixels."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, Shaped, UInt8
 
+Length = Any  # an int, or a traced or symbolic one
+
 
 def upsample(
-    logits: Float[Array, "batch classes rows columns"], size: tuple[int, int], align_corners: bool
+    logits: Float[Array, "batch classes rows columns"],
+    size: tuple[Length, Length],
+    align_corners: bool,
 ) -> Float[Array, "batch classes height width"]:
     """Bilinear resizing as two matrix products, whose gradient is two more and not a scatter."""
     down = _interpolation(logits.shape[2], size[0], size[0], align_corners)
@@ -60,7 +66,7 @@ def like_opencv(
     return jnp.clip(jnp.round(planes), 0, 255).transpose(1, 2, 0)
 
 
-def bicubic(old: int, new: int) -> Float[Array, "new old"]:
+def bicubic(old: Length, new: int) -> Float[Array, "new old"]:
     """The weights of OpenCV's and PyTorch's bicubic resizing, whose a is -0.75."""
     position = (jnp.arange(new, dtype=float)[:, None] + 0.5) * jnp.asarray(old, float) / new - 0.5
     taps = jnp.floor(position) + np.arange(-1.0, 3)
@@ -70,18 +76,18 @@ def bicubic(old: int, new: int) -> Float[Array, "new old"]:
     return jnp.where(nearest, weights[..., None], 0).sum(1)
 
 
-def _overlaps(old: int, new: int) -> Float[Array, "new old"]:
+def _overlaps(old: Length, new: int) -> Float[Array, "new old"]:
     scale, pixel = jnp.asarray(old, float) / new, jnp.arange(old, dtype=float)
     start = jnp.arange(new, dtype=float)[:, None] * scale
     return jnp.maximum(jnp.minimum(start + scale, pixel + 1) - jnp.maximum(start, pixel), 0) / scale
 
 
-def _interpolation(cells: int, size: int | Array, length: int, align_corners: bool) -> Array:
+def _interpolation(cells: int, size: Length, length: Length, align_corners: bool) -> Array:
     distance = _positions(cells, size, length, align_corners)[:, None] - jnp.arange(cells)
     return jnp.maximum(1 - jnp.abs(distance), 0)
 
 
-def _positions(cells: int, size: int | Array, length: int, align_corners: bool) -> Array:
+def _positions(cells: int, size: Length, length: Length, align_corners: bool) -> Array:
     """Where each of `length` pixels lies among the cells, if `size` pixels span them."""
     pixel = jnp.arange(length, dtype=jnp.float32)
     if align_corners:

@@ -4,11 +4,13 @@ A checkpoint is a folder named after its step. It appears by renaming, so a kill
 It has two parts, so that prediction reads only the `student`, and each part has a checksum.
 """
 
+import contextlib
 import logging
 import shutil
 import sys
+import warnings
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,7 +25,9 @@ from tada_jax.training.state import TrainState, merge, pick
 
 Loaded = TypeVar("Loaded")
 
-logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs the errors that it then raises
+# Orbax logs the errors that it then raises, and abandons the rest of a load that fails.
+logging.getLogger("absl").setLevel(logging.CRITICAL)
+warnings.filterwarnings("ignore", "coroutine 'PyTreeHandler")
 
 
 class Damaged(UserError):
@@ -31,7 +35,7 @@ class Damaged(UserError):
 
 
 class Checkpoints:
-    """Every host may read them. Only the first writes, since each holds the whole state."""
+    """Every host must take part in a save. Any may read on its own."""
 
     def __init__(self, folder: Path, keep: int = 2) -> None:
         self.folder, self._keep = folder, keep
@@ -45,10 +49,19 @@ class Checkpoints:
     def save(self, state: TrainState) -> None:
         """Returns once the state is copied. The files are written in the background."""
         self.wait()
-        if jax.process_index() == 0:
-            # The next step reuses the device's buffers, which on a CPU a view would share.
-            parts = jax.tree.map(np.array, jax.device_get(_parts(state)))
-            self._writing = self._writer.submit(self._write, parts)
+        # The next step reuses the device's buffers, which on a CPU a view would share.
+        parts = jax.tree.map(np.array, jax.device_get(_parts(state)))
+        path = self.folder / str(parts["training"]["step"])
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(parts["student"])):
+            raise UserError(
+                f"the weights stopped being finite by step {path.name}, and were not saved. "
+                "Try lower rates in a new workdir."
+            )
+        checksums = {name: _checksum(part) for name, part in parts.items()}
+        self._tidy()
+        with self._explaining():
+            response = orbax.save_checkpointables_async(path, parts, custom_metadata=checksums)
+        self._writing = self._writer.submit(self._finish, response)
 
     def wait(self, block: bool = True) -> None:
         """Raises what went wrong with the last save. Without `block`, only if that is over."""
@@ -118,31 +131,29 @@ class Checkpoints:
             raise Damaged(f"The checkpoint {path} is damaged (its checksum differs).")
         return parts
 
-    def _write(self, parts: dict[str, Any]) -> None:
-        path = self.folder / str(parts["training"]["step"])
-        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(parts["student"])):
-            raise UserError(
-                f"the weights stopped being finite by step {path.name}, and were not saved. "
-                "Try lower rates in a new workdir."
-            )
-        checksums = {name: _checksum(part) for name, part in parts.items()}
-        try:
-            self._clear_unfinished()
-            with _on_this_host():
-                orbax.save_checkpointables(path, parts, custom_metadata=checksums)
-        except (OSError, ValueError) as error:  # TensorStore raises the second for a full disk
-            self._clear_unfinished()
-            size = sum(leaf.nbytes for leaf in jax.tree.leaves(parts))
-            raise UserError(
-                f"cannot save {path}, which takes {size / 1e6:,.1f} MB. Is the disk full? Earlier "
-                f"checkpoints are whole, and the same command resumes. ({str(error)[:300]})"
-            ) from error
-        for step in self.steps[: -self._keep]:
-            shutil.rmtree((self.folder / str(step)).rename(self.folder / f"{step}.old-tmp"))
+    def _finish(self, response: orbax.AsyncResponse) -> None:
+        with self._explaining():
+            response.result()
+        self._tidy()
 
-    def _clear_unfinished(self) -> None:
-        for path in self.folder.glob("*-tmp"):
-            shutil.rmtree(path)
+    @contextlib.contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:  # TensorStore raises the second for a full disk
+            self._tidy()
+            raise UserError(
+                f"cannot save a checkpoint in {self.folder}. Is the disk full? Earlier ones are "
+                f"whole, and the same command resumes. ({str(error)[:200]})"
+            ) from error
+
+    def _tidy(self) -> None:
+        """Deletes unfinished saves, and all but the newest checkpoints."""
+        if jax.process_index() == 0:
+            for path in self.folder.glob("*-tmp"):
+                shutil.rmtree(path)
+            for step in self.steps[: -self._keep]:
+                shutil.rmtree((self.folder / str(step)).rename(self.folder / f"{step}.old-tmp"))
 
 
 def _on_this_host() -> orbax.Context:

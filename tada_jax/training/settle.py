@@ -32,10 +32,12 @@ def settle(config: ConfigDict, inventory: Inventory, earlier: ConfigDict | None)
         "data.target_size": lambda: typical_size(inventory.target, crop**2, pixels),
         "data.crop": lambda: min(crop, *(max(14, side // 14 * 14) for side in data.target_size)),
         "checkpoint_every": lambda: min(5000, max(100, config.steps // 5)),
+        "keep_checkpoints": lambda: 2,
     }
     for key, choose in choices.items():
         if config[key] == AUTO:
-            config.update_from_flattened_dict({key: earlier[key] if earlier else choose()})
+            before = earlier[key] if earlier else AUTO
+            config.update_from_flattened_dict({key: choose() if before == AUTO else before})
 
     task = shipped.locate(config.task, "data")
     config.task = task.stem if task.parent == shipped.ROOT / "data" else str(task)

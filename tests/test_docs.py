@@ -1,0 +1,125 @@
+"""Runs every example of the README and the docs, with networks, sizes and steps made tiny."""
+
+import importlib
+import importlib.metadata
+import importlib.util
+import re
+import shlex
+import subprocess
+import sys
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+
+import downloads
+import numpy as np
+import pytest
+import yaml
+from trees import ROOT, TINY, blocks, photo, save
+
+import tada_jax
+from benchmarks import accuracy, comparison
+from tada_jax import cli, config, recipes
+from tada_jax.data import description
+from tada_jax.errors import Problems
+
+# Pages that build on each other's files, in order.
+STORIES = [["docs/tutorial.md", "docs/using.md", "docs/workdir.md", "README.md"]]
+PAGES = [f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md"))]
+STORIES += [[page] for page in PAGES if page not in STORIES[0]]
+FORMS = "jax float32" if importlib.util.find_spec("torch") else "jax"
+SMALLER = {
+    "accuracy": "--seeds 0 --variants source",
+    "comparison": "",
+    "methods": "--model dinov2_tiny --crop 32 --rounds 1 --methods adaptseg",
+    "step": f"--model resnet_tiny --crop 32 --rounds 1 --forms {FORMS}",
+    "workflow": "--config demo:source --size 64 32 --source 4 --val 2 --classes 6 --steps 2",
+}
+
+
+def examples(page):
+    found = re.findall(r"^```(\w*)\n(.*?)^```", (ROOT / page).read_text(), re.S | re.M)
+    return [(language, code) for language, code in found if language != "text"]
+
+
+def tiny_config(name, overrides=None):
+    loaded = config.load_config(name, overrides)
+    family = "dinov2_tiny" if "dinov2" in loaded.model.name else "resnet_tiny"
+    smaller = TINY | {"model.name": family, "steps": 2}
+    smaller |= {"data.labelled": 1} if loaded.data.labelled else {}
+    smaller |= {"method.rounds": 1} if "rounds" in loaded.method else {}
+    return config.override(loaded, smaller)
+
+
+def tutorial_files(root):
+    rng = np.random.default_rng(0)
+    save(root / "greenhouse/labels/0001.png", labels := blocks(rng, [0, 1]))
+    save(root / "greenhouse/images/0001.jpg", photo(rng, labels))
+    save(root / "field/val_labels/c31.png", labels := blocks(rng, range(4)))
+    save(root / "field/val/c31.jpg", photo(rng, labels))
+    save(root / "field/images/a17.jpg", photo(rng, labels := blocks(rng, range(4))))
+    save(root / "photos/a.jpg", photo(rng, labels))
+    for index, name in enumerate(("crop", "weed", "stone"), 1):
+        save(root / f"field/shots/{name}/a17.png", labels == index)
+
+
+def shell(words, monkeypatch):
+    match words:
+        case ["tada", *arguments] | ["python", "run.py", *arguments]:
+            cli.main(arguments)
+        case ["python", "-m", module, *arguments]:
+            smaller = SMALLER[module.removeprefix("benchmarks.")].split()
+            monkeypatch.setattr(sys, "argv", [module, *arguments, *smaller])
+            importlib.import_module(module).main()
+        case ["make", *targets]:  # for real, these would install, and run this very test
+            subprocess.run(["make", "--dry-run", *targets], cwd=ROOT, check=True)
+        case ["pip", "install", *packages]:  # test_install.py installs
+            ours = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+            known = {".": ours["optional-dependencies"]}
+            known["jax"] = importlib.metadata.metadata("jax").get_all("Provides-Extra")
+            for name, *extras in (re.findall(r"[\w.]+", package) for package in packages):
+                assert set(extras) <= set(known[name])
+        case _:
+            pytest.fail(f"no way to run {words}")
+
+
+@pytest.mark.parametrize("story", [s for s in STORIES if examples(s[0])], ids=lambda s: s[0])
+def test_the_examples_run(story, tmp_path, monkeypatch):
+    if "docs/using.md" in story:
+        pytest.importorskip("jax2onnx")
+    tutorial_files(tmp_path)
+    downloads.build(tmp_path / "data")
+    downloads.camvid_and_kitti(tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(config.cache_home().parent))  # a benchmark moves it
+    monkeypatch.setattr(tada_jax, "load_config", tiny_config)
+    monkeypatch.setattr(accuracy, "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
+    monkeypatch.setattr(comparison, "TABLES", {k: v[:1] for k, v in comparison.TABLES.items()})
+
+    for language, code in (example for page in story for example in examples(page)):
+        if language == "python":
+            exec(code, {})
+        elif language == "yaml" and code.startswith("source:"):
+            (tmp_path / "task.yaml").write_text(code)
+        elif language == "yaml":  # a part of a task
+            fields, problems = yaml.load(code, yaml.BaseLoader), Problems()
+            fields = fields.get("target") or fields | {"classes": ["a"]}
+            domain = description.parse(fields, "target", tmp_path / "x.yaml", None, problems)
+            assert (problems.found, domain.has_labels("train")) == ([], True)
+        else:
+            assert language == "sh"
+            for line in code.splitlines():
+                shell(shlex.split(line, comments=True), monkeypatch)
+
+
+def test_every_setting_and_variant_is_documented_and_every_link_leads_somewhere():
+    text = {page: (ROOT / page).read_text() for page in ["README.md", *PAGES]}
+    named = set(re.findall(r"`([\w.]+)`", "".join(text.values())))
+    assert {*config.flatten(config.base("")), *recipes.VARIANTS} - named == set()
+    for page, content in text.items():
+        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", content):
+            file = (ROOT / page).parent / path if path else ROOT / page
+            assert file.exists(), (page, path)
+            titles = re.findall(r"^#+ (.*)", file.read_text(), re.M) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
