@@ -4,6 +4,7 @@ import os
 import runpy
 from collections.abc import Mapping
 from pathlib import Path
+from traceback import extract_tb
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -73,10 +74,27 @@ def load_config(name: str | Path, overrides: Mapping[str, object] | None = None)
         file, variant = str(name), ""
     if file.endswith((".yaml", ".yml")):
         raise UserError(f"{file} is a task file. Pass --config=custom --config.task={file}.")
-    namespace = runpy.run_path(str(shipped.locate(file, "configs")))
-    if "get_config" not in namespace:
-        raise UserError(f"{file} defines no get_config().")
-    config = namespace["get_config"](*([variant] if variant else []))
+    path = str(shipped.locate(file, "configs"))
+    try:
+        config = runpy.run_path(path)["get_config"](*([variant] if variant else []))
+    except (UserError, OSError):
+        raise
+    except Exception as error:
+        lines = [
+            f", line {f.lineno}" for f in extract_tb(error.__traceback__) if f.filename == path
+        ]
+        raise UserError(
+            f"{path}{''.join(lines[-1:])}: {type(error).__name__}: {error}. A config file defines "
+            "get_config(variant=''), which changes and returns tada_jax.load_config(NAME)."
+        ) from error
+    if not isinstance(config, ConfigDict) or "method" not in config:
+        raise UserError(f"{path}: get_config must return a config from tada_jax.load_config(NAME).")
+    known = flatten(base(""))
+    for key, value in flatten(config).items():
+        if key in known:
+            config.update_from_flattened_dict({key: _parse(key, str(value), known[key])})
+        elif not key.startswith("method."):
+            raise UserError(f"{path}: unknown config key '{key}'. {suggest(key, known)}")
     return override(config, overrides or {})
 
 

@@ -11,6 +11,7 @@ import filelock
 from ml_collections import ConfigDict
 
 from tada_jax import config as configs
+from tada_jax.data import task as tasks
 from tada_jax.errors import UserError, some, suggest
 from tada_jax.taxonomy import Taxonomy
 
@@ -48,16 +49,16 @@ class Workdir:
         return any(folder.name.isdecimal() for folder in folders)
 
     @property
-    def stage_names(self) -> list[str]:
-        """In order. A method of one stage names it "", and trains in the workdir itself."""
-        return self.read("stages.json") if self.has("stages.json") else [""]
+    def stages(self) -> dict[str, int]:
+        """Each one's steps, in order. A single stage is named "", and is the workdir itself."""
+        return self.read("stages.json") if self.has("stages.json") else {"": self.config().steps}
 
     def stage(self, name: str) -> "Workdir":
         return Workdir(self.path / "stages" / name) if name else self
 
-    def chosen_stages(self, choice: str) -> list["Workdir"]:
+    def chosen_stages(self, choice: str) -> list[str]:
         """The stages that `choice` lists, or else the last."""
-        known = self.stage_names
+        known = list(self.stages)
         names = [name.strip() for name in choice.split(",")] if choice else known[-1:]
         for name in names:
             if name not in known:
@@ -65,7 +66,7 @@ class Workdir:
                 raise UserError(f"unknown stage '{name}'. {advice}")
             if name and not self.stage(name).has_checkpoint:
                 raise UserError(f"{self.path} has not reached its stage {name}. Resume training.")
-        return [self.stage(name) for name in names]
+        return names
 
     def pseudo_labels(self, stages: Sequence[str]) -> Path:
         return self.path / "pseudo_labels" / "+".join(stages)
@@ -96,11 +97,22 @@ class Workdir:
         rows = {key: tuple(map(tuple, fields[key])) for key in ("candidates", "colours")}
         return Taxonomy(tuple(fields["source"]), tuple(fields["target"]), **rows)
 
+    def task(self, config: ConfigDict) -> tasks.Task:
+        """The task that `config` names, if its target classes are still the run's."""
+        task = tasks.load(config.task, config.data_root)
+        if task.taxonomy.target != self.taxonomy().target:
+            raise UserError(f"{self.path} learned other classes than those of {config.task}.")
+        return task
+
+    def results(self) -> dict[str, Any]:
+        """Empty until the run is scored."""
+        return self.read("results.json") if self.has("results.json") else {}
+
     def values(self) -> list[int] | list[list[int]]:
         """What stands for each class in the target's own masks: an id, or red, green and blue."""
         return self.read("classes.json")["values"]
 
-    def begin(self, identity: Identity, values: object, stages: list[str]) -> None:
+    def begin(self, identity: Identity, values: object, stages: dict[str, int]) -> None:
         self.write("config.json", {"format": FORMAT} | identity.config.to_dict())
         self.write("classes.json", dataclasses.asdict(identity.taxonomy) | {"values": values})
         self.write("shots.json", identity.shots)

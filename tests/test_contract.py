@@ -24,7 +24,7 @@ SETTINGS = {
 
 
 def networks(run):
-    return [Checkpoints(run.stage(name).checkpoints).network() for name in run.stage_names]
+    return [Checkpoints(run.stage(name).checkpoints).network() for name in run.stages]
 
 
 @pytest.mark.parametrize("model", ["resnet_tiny", "dinov2_tiny"])
@@ -36,7 +36,7 @@ def test_it_trains_resumes_exactly_and_evaluates(method, model, farm, tmp_path):
     results, whole = tada_jax.train(config, run.path), networks(run)
     assert 0 <= results["miou"] <= 100
 
-    for name, (steps, last) in zip(run.stage_names, whole):
+    for name, (steps, last) in zip(run.stages, whole):
         stage = run.stage(name)
         rows = list(map(json.loads, (stage.path / "metrics.jsonl").read_text().splitlines()))
         assert [row["step"] for row in rows] == list(range(1, steps + 1))

@@ -30,6 +30,7 @@ FORMS = "jax float32" if importlib.util.find_spec("torch") else "jax"
 SMALLER = {
     "accuracy": "--seeds 0 --variants source",
     "comparison": "",
+    "exports": "--workdir tiny --images photos",
     "methods": "--model dinov2_tiny --crop 32 --rounds 1 --methods adaptseg",
     "step": f"--model resnet_tiny --crop 32 --rounds 1 --forms {FORMS}",
     "workflow": "--config demo:source --size 64 32 --source 4 --val 2 --classes 6 --steps 2",
@@ -68,6 +69,9 @@ def shell(words, monkeypatch):
             cli.main(arguments)
         case ["python", "-m", module, *arguments]:
             smaller = SMALLER[module.removeprefix("benchmarks.")].split()
+            if module.endswith("exports"):
+                pytest.importorskip("jax2onnx")
+                tada_jax.train(tiny_config("camvid_kitti:source", {"data_root": "data"}), "tiny")
             monkeypatch.setattr(sys, "argv", [module, *arguments, *smaller])
             importlib.import_module(module).main()
         case ["make", *targets]:  # for real, these would install, and run this very test

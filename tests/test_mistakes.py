@@ -31,11 +31,14 @@ PREDICT = "predict --workdir={run} --out={tmp}/out --images={farm}/new/val"
         (f"{TRAIN}:dual_mixing --config.method.rounds=0", "method.rounds must be 1 or more"),
         (f"{TRAIN}:dual_region --config.method.region=false", "cannot both be false"),
         (f"{TRAIN} --config={{task}}", "is a task file"),
+        ("evaluate --workdir={run} --config.data.target_size=auto", "takes a size"),
+        ("export --workdir={run} --out={tmp}/a.jax --shape=nan,1", "a width and a height"),
         ("evaluate --workdir={tmp}", "holds no run"),
         ("evaluate --workdir={run} --split=trian", "Did you mean 'train'"),
         ("evaluate --workdir={run} --config.steps=3", "cannot change steps"),
         (f"{PREDICT}/nowhere", "there is no"),
-        (f"{PREDICT}/*.jpg", "has no picture"),
+        (f"{PREDICT}/*.jpg", "there is no"),
+        (f"{PREDICT}/../../*.yaml", "has no picture"),
         (f"{PREDICT} --step=7", "has no step 7, only 100, 150"),
         (f"{PREDICT} --stage=first", "This method has only one"),
         (f"{PREDICT} --scales=100", "scales must lie between"),
@@ -50,6 +53,23 @@ def test_the_message_names_the_fix(trained, tmp_path, command, message):
     with pytest.raises(SystemExit, match=f"(?s)^error: .*{message}") as error:
         cli.main([word.format(**places) for word in command.split()])
     assert len(str(error.value)) < 800
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("c.stpes = 5; return c", "Did you mean 'steps'"),
+        ("c.data.crop = 'big'; return c", "whole number"),
+        ("c.steps = five", "line 4: NameError"),
+        ("c.steps = (", "SyntaxError"),
+        ("c.steps = 5", "must return a config"),
+    ],
+)
+def test_a_mistake_in_a_config_file(tmp_path, body, message):
+    start = "import tada_jax\ndef get_config():\n c = tada_jax.load_config('demo')\n "
+    (tmp_path / "mine.py").write_text(start + body)
+    with pytest.raises(SystemExit, match=message):
+        cli.main(["train", f"--config={tmp_path}/mine.py", f"--workdir={tmp_path}/run"])
 
 
 def test_no_network_for_the_weights(farm, tmp_path):

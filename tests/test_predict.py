@@ -53,13 +53,22 @@ def test_evaluate_takes_any_labelled_split_and_follows_moved_data(trained, tmp_p
     before = (workdir / "results.json").read_text()
     for split, folder, classes in (("train", "new", [0, 1, 2, 3]), ("source.train", "old", [0])):
         counts = np.bincount(np.ravel([farm.read(f) for f in farm.root.glob(f"{folder}/labels/*")]))
-        rows = np.sum(tada_jax.evaluate(workdir, split, moved)["confusion"], 1)
+        results = tada_jax.evaluate(workdir, split, moved)
+        assert [c for c, iou in enumerate(results["iou"].values()) if iou is not None] == classes
+        rows = np.sum(results["confusion"], 1)
         assert rows.tolist() == [counts[c] if c in classes else 0 for c in range(4)]
     assert (
         np.sum(tada_jax.evaluate(workdir, overrides={"data.score_size": (24, 16)})["confusion"])
         < 768
     )
     assert (workdir / "results.json").read_text() == before
+
+
+def test_a_test_split_that_was_trained_on_is_refused(trained, farm):
+    files = "{images: val/*, labels: val_labels/*}"
+    farm.edit(f"val: {files}", f"test: {files}\n  labelled: {files}")
+    with pytest.raises(tada_jax.UserError, match="are also training images"):
+        tada_jax.evaluate(trained[1], "test", {"task": farm.file})
 
 
 @pytest.mark.parametrize("views", [Views(flip=True), Views(window=16), Views(True, window=20)])
@@ -122,7 +131,7 @@ def test_a_glob_keeps_names_and_subfolders_and_masks_are_never_inputs(trained, t
     found = predict(trained[1], tmp_path / "in/*/x*", tmp_path / "in/out")
     assert found == ["a/x.1.png", "b [2]/x.1.png"]
     assert predict(trained[1], tmp_path / "in", tmp_path / "in/out") == sorted([*found, "a/y.png"])
-    assert predict(trained[1], tmp_path / "in/b [2]", tmp_path / "one") == ["x.1.png"]
+    assert predict(trained[1], tmp_path / "in/b [2]/*", tmp_path / "one") == ["x.1.png"]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from trees import Farm, assert_same_run, finish, logged, start
 
 from tada_jax import Predictor, cli, methods
 from tada_jax.methods.supervised import Source
+from tada_jax.training.checkpoints import Checkpoints
 
 LONG = {"steps": 60, "log_every": 4, "checkpoint_every": 20, "method__relabel_from": 0}
 TADA = "tada,resnet_tiny"
@@ -83,6 +84,15 @@ def test_a_signal_saves_the_step_and_exits(unbroken, tmp_path, number):
     farm.train(tmp_path, TADA, **settings)
     assert [row["step"] for row in logged(tmp_path)] == list(range(1, 61))
     assert_same_run(tmp_path, whole, logs=False)
+
+
+def test_a_signal_during_the_last_save_is_not_lost(farm, tmp_path, monkeypatch):
+    save = Checkpoints.save
+    monkeypatch.setattr(Checkpoints, "save", lambda *a: signal.raise_signal(15) or save(*a))
+    with pytest.raises(SystemExit, match="143"):
+        farm.train(tmp_path, "iast,resnet_tiny")
+    assert os.listdir(tmp_path / "stages") == ["source"]
+    assert Predictor.load(tmp_path, stage="source").step == 2
 
 
 def largest(folder):

@@ -74,6 +74,17 @@ def test_without_labels_or_without_data_it_shows_what_it_can(farm, tmp_path):
     assert all(part in text for part in ("<polyline", "coarse-to-fine", "No images or features"))
 
 
+def test_scores_that_do_not_compare_are_marked(trained, farm, tmp_path, capsys):
+    early = shutil.copytree(trained[1], tmp_path / "early")
+    shutil.rmtree(early / "checkpoints/150")
+    for file in farm.root.glob("new/val*/0.png"):
+        file.unlink()
+    cli.main(["evaluate", f"--workdir={early}", f"--config.data_root={farm.root}"])
+    assert "is at step 100 of 150" in capsys.readouterr().err
+    assert "on different data" in report(trained[1], early, out=tmp_path / "r.html").read_text()
+    assert "early (scored at step 100 of 150)" in (tmp_path / "r-table.csv").read_text()
+
+
 def test_names_stay_text_in_every_table():
     tables = formats.each([["run", HOSTILE], ["[a](b)\n# c", "1.5"]])
     tokens = MarkdownIt("commonmark").enable("table").parse(tables[".md"])

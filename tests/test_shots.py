@@ -150,3 +150,11 @@ def test_only_the_drawn_images_labels_reach_semi_supervised_training(farm):
     assert seen() == before
     with pytest.raises(UserError, match="cannot draw 7 images from the 6"):
         names(7)
+
+
+def test_a_list_replays_a_run_and_leaves_its_labelled_images_alone(farm):
+    used = shots.by_class(farm.survey(data__labelled=2)[1].shots, CLASSES)
+    (saved := farm.root / "saved.json").write_text(json.dumps(used))
+    assert farm.batches(data__labelled=2, data__shot_list=saved) == farm.batches(data__labelled=2)
+    saved.write_text("{crop: [0]}")
+    assert len(farm.survey(data__labelled=4, data__shot_list=saved)[1].labelled) == 4

@@ -103,6 +103,11 @@ def test_stages_are_scored_and_the_last_is_the_result(farm, tmp_path):
     assert tada_jax.train(farm.config("dual_mixing", **settings), tmp_path / "run") == results
     assert len(list(tmp_path.glob("run/stages/*/tensorboard/*"))) == 3  # each trained once
 
+    save(farm.root / "new/val_labels/0.png", farm.read("new/val_labels/0.png")[::-1])
+    assert tada_jax.evaluate(tmp_path / "run")["stages"] == {}
+    again = tada_jax.train(farm.config("dual_mixing", **settings), tmp_path / "run")["stages"]
+    assert all(again[name] != own for name, own in results["stages"].items())
+
 
 def test_check_describes_a_task_and_draws_it(farm, tmp_path, capsys):
     cli.main(

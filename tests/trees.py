@@ -143,7 +143,7 @@ def logged(folder):
 
 def assert_same_run(*workdirs, logs=True):
     """Bit for bit, in every stage."""
-    for name in Workdir(workdirs[0]).stage_names:
+    for name in Workdir(workdirs[0]).stages:
         first, second = (Predictor.load(workdir, stage=name) for workdir in workdirs)
         assert first.step == second.step
         jax.tree.map(np.testing.assert_array_equal, first.variables, second.variables)

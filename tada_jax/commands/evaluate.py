@@ -39,21 +39,18 @@ def evaluate(
         raise UserError(f"evaluate cannot change {min(idle)}, only {', '.join(KEYS)}.")
     settle.validate(config, problems)
     problems.raise_any()
-    task = tasks.load(config.task, config.data_root)
-    if task.taxonomy.target != run.taxonomy().target:
-        raise UserError(
-            f"the target classes of {config.task} are not those that {run.path} learned."
-        )
+    if configs.AUTO in (now[key] for key in changed - {"data.cache"}):
+        raise UserError("evaluate takes a size, as in 1024,512, and not auto.")
+    task = run.task(config)
     examples = _examples(task, split.removeprefix("target."))
 
     devices.announce()
     predictor = Predictor.load(workdir, **options)
     predictor = dataclasses.replace(predictor, input_size=config.data.target_size)
     scorer = Scorer(config, task, examples, predictor.views)
-    results = scorer.score(predictor)
+    results = scorer.score(predictor, _in_source(task) if split.startswith("source.") else None)
     if split == "val" and not options and changed <= {"data_root", "data.cache"}:
-        stages = run.read("results.json").get("stages", {}) if run.has("results.json") else {}
-        results = scorer.store(run, predictor, results | {"stages": stages})
+        results = scorer.store(run, predictor, results)
     print(tables.score_table(results, predictor.taxonomy))
     return results
 
@@ -63,14 +60,20 @@ def _examples(task: tasks.Task, split: str) -> list[Example]:
     if split not in known and split != "val":
         raise UserError(f"the task has no split '{split}'. {suggest(split, known)}")
     if split.startswith("source."):
-        # A source class says what a pixel is only if it has a single candidate.
-        table = tuple(own[0] if len(own) == 1 else UNLABELLED for own in task.taxonomy.candidates)
-        decoder = Translated(task.source.classes.encoding, table)
+        decoder = Translated(task.source.classes.encoding, _in_source(task))
         examples = task.source.examples(split.removeprefix("source."), labelled=True)
         return [dataclasses.replace(example, decoder=decoder) for example in examples]
     examples, problems = task.target.examples(split, labelled=True), Problems()
-    if split in ("val", "test"):
+    training = [(task.source, "train"), (task.target, "train"), (task.target, "labelled")]
+    for domain, name in training if split in ("val", "test") else ():
         with contextlib.suppress(UserError):  # this machine need not have the training images
-            find_leaks(examples, task.target.examples("train", labelled=False), problems)
+            find_leaks(
+                examples, domain.examples(name, False) if name in domain.splits else [], problems
+            )
     problems.raise_any()
     return examples
+
+
+def _in_source(task: tasks.Task) -> tuple[int, ...]:
+    """What each source class is for sure. Only one with a single candidate says."""
+    return tuple(own[0] if len(own) == 1 else UNLABELLED for own in task.taxonomy.candidates)

@@ -1,6 +1,6 @@
 """Scoring a run on a split, which `train` and `evaluate` share."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,32 +31,36 @@ class Scorer:
         self._images = [cache.images(examples, size) for size in sizes]
         self._labels = cache.labels(examples, config.data.score_size or None)
         cache.build([entry for entries in (*self._images, self._labels) for entry in entries])
-        self._digest = inventory.digest(
-            [inventory.files(examples), config.data.score_size, task.means]
-        )
+        masks = inventory.checksums(examples)
+        measure = [inventory.files(examples), masks, config.data.score_size, task.means]
+        self._digest = inventory.digest(measure)
 
-    def score(self, predictor: Predictor) -> Results:
+    def score(self, predictor: Predictor, only: Collection[int] | None = None) -> Results:
+        """`only` lists the classes that the labels can show, if that is not all."""
         classes, each = len(predictor.classes), {}
         total = np.zeros((classes, classes), np.int64)
-        for example, matrix in zip(
-            self._examples, evaluate.confusions(predictor, self._images, self._labels)
-        ):
+        matrices = evaluate.confusions(predictor, self._images, self._labels)
+        for example, matrix in zip(self._examples, matrices):
             total += matrix
-            each[example.name] = evaluate.mean(evaluate.iou(matrix))
-        scores = evaluate.scores(total, predictor.taxonomy, self._task.means)
+            each[example.name] = evaluate.mean(evaluate.iou(matrix, only))
+        scores = evaluate.scores(total, predictor.taxonomy, self._task.means, only)
         return {"step": predictor.step} | scores | {"images": each}
 
     def conclude(self, run: Workdir, others: Sequence[str]) -> Results:
-        """Prints the run's results. It scores and stores them, unless that is done already."""
-        predictor = Predictor.load(run.path)
-        results = run.read("results.json") if run.has("results.json") else {}
-        if (results.get("step"), results.get("split")) != (predictor.step, self._digest):
-            stages = {name: self.score(Predictor.load(run.path, stage=name)) for name in others}
-            means = ("miou", "miou_inconsistent")
-            brief = {name: {key: own[key] for key in means} for name, own in stages.items()}
-            results = self.store(run, predictor, self.score(predictor) | {"stages": brief})
+        """Prints the run's results with those of `others` stages, scoring only what is missing."""
+        predictor, results = Predictor.load(run.path), run.results()
+        if not self._is_current(results, predictor):
+            results = self.store(run, predictor, self.score(predictor))
+        for name in others:
+            if name not in results["stages"]:
+                own = self.score(Predictor.load(run.path, stage=name))
+                results["stages"][name] = {key: own[key] for key in ("miou", "miou_inconsistent")}
+                run.write("results.json", results)
         print(tables.score_table(results, predictor.taxonomy))
         return results
+
+    def _is_current(self, results: Results, predictor: Predictor) -> bool:
+        return (results.get("step"), results.get("split")) == (predictor.step, self._digest)
 
     def store(self, run: Workdir, predictor: Predictor, results: Results) -> Results:
         taxonomy, tiles = predictor.taxonomy, []
@@ -67,7 +71,8 @@ class Scorer:
             tiles.append(("truth", colours[pictures.thumbnail(truth.load())]))
             tiles.append(("prediction", colours[pictures.thumbnail(predictor(image))]))
         pictures.sheet(tiles, 3, taxonomy.target, taxonomy.colours).save(run.path / "examples.png")
-        results |= {"split": self._digest}
+        stages = before["stages"] if self._is_current(before := run.results(), predictor) else {}
+        results |= {"split": self._digest, "stages": stages}
         run.write("results.json", results)
         print(f"Wrote results.json and examples.png in {run.path}")
         return results

@@ -40,7 +40,7 @@ def train(config: ConfigDict, workdir: str | Path) -> Results | None:
             # Now, so that a bad label does not wait for the end.
             scorer = Scorer(config, task, inventory.val) if inventory.val else None
             values = task.target.classes.encoding.first_values
-            run.begin(identity, values, [stage.name for stage in plan])
+            run.begin(identity, values, {stage.name: stage.steps(config.steps) for stage in plan})
 
         trainer = stages.Trainer(config, task, inventory, run)
         for stage in plan:

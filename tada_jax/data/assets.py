@@ -89,9 +89,10 @@ class Asset(abc.ABC):
                     self.place,
                     "is a JPEG, whose compression changes label values. Export it again as PNG.",
                 )
-            deep = picture.mode in ("RGB", "RGBA") and _is_16_bit(picture)
-            ImageOps.exif_transpose(picture, in_place=True)
             # Pillow drops the low byte of 16-bit colour.
+            deep = picture.mode in ("RGB", "RGBA") and _is_16_bit(picture)
+            if picture.has_transparency_data or not deep:
+                ImageOps.exif_transpose(picture, in_place=True)
             values = self._decode() if deep else np.atleast_3d(np.asarray(picture))
             if picture.mode == "1":
                 values = np.where(values, np.uint8(255), np.uint8(0))

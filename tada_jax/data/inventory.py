@@ -54,12 +54,11 @@ def find_leaks(val: list[Example], training: list[Example], problems: Problems) 
 
 def fingerprints(task: Task, inventory: Inventory) -> dict[str, str]:
     """Digests that tell other training data from the same data in another place."""
-    masks = dict.fromkeys(shot.example.mask for shot in inventory.shots)
     parts = {
         "label values": [sorted(d.classes.encoding.values) for d in (task.source, task.target)],
         "source files": files(inventory.source),
         "target files": files(inventory.target),
-        "shots' masks": [zlib.crc32(mask.read()) for mask in masks if mask],
+        "shots' masks": checksums([shot.example for shot in inventory.shots]),
         "incomplete classes": sorted(task.shots.incomplete),
     }
     return {name: digest(part) for name, part in parts.items()}
@@ -67,6 +66,11 @@ def fingerprints(task: Task, inventory: Inventory) -> dict[str, str]:
 
 def files(examples: list[Example]) -> object:
     return [(e.name, e.image.likeness(), e.mask and e.mask.likeness()) for e in examples]
+
+
+def checksums(examples: list[Example]) -> list[int]:
+    masks = dict.fromkeys(example.mask for example in examples)
+    return [zlib.crc32(mask.read()) for mask in masks if mask]
 
 
 def digest(value: object) -> str:

@@ -37,18 +37,20 @@ def gather(
             encoding = dataclasses.replace(task.target.classes.encoding, partial=True)
             partial = [_attach(pool, names, *item, encoding) for item in files.items()]
             shots += _one_for_each_class(partial, cache, len(classes), whole=False)
+    labelled: list[Example] = []
     if "labelled" in task.target.splits:
         with problems.caught():
-            labelled = task.target.examples("labelled", labelled=True)
-            shots += _one_for_each_class(labelled, cache, len(classes), whole=True)
-    if plan.whole:
-        with problems.caught("shots.whole"):
-            shots += _one_for_each_class(_drawn_whole(task, seed), cache, len(classes), whole=True)
+            labelled += task.target.examples("labelled", labelled=True)
+    whole: list[Shot] = []
     with problems.caught("shots"):
+        labelled += _drawn_whole(task, seed) if plan.whole else []
+        whole = _one_for_each_class(labelled, cache, len(classes), whole=True)
         if plan.listed:
-            shots = _from_list(task, pool, shots, cache)
+            shots = _from_list(task, pool, shots + whole, cache)
         elif plan.per_class and task.taxonomy.inconsistent:
             shots += _drawn(task, cache, seed)
+    images = {shot.example.image for shot in whole}
+    shots = [shot for shot in shots if shot.example.image not in images] + whole
 
     served = {shot.focus for shot in shots}
     lacking = [f"'{classes[index]}'" for index in task.taxonomy.inconsistent if index not in served]

@@ -1,1 +1,1 @@
-"""Using a trained network: scores and masks."""
+"""Using a trained network: scores, masks, pseudo-labels and export."""

@@ -1,6 +1,6 @@
 """Scores from one confusion matrix over a whole split."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -38,10 +38,12 @@ def confusions(
     return parallel.ahead(np.asarray, counts, threads=1)  # so that the device is never idle
 
 
-def iou(matrix: np.ndarray) -> list[float | None]:
-    """In percent. A class in neither the labels nor the predictions is None."""
+def iou(matrix: np.ndarray, only: Collection[int] | None = None) -> list[float | None]:
+    """In percent. None for a class not in `only`, or in neither the labels nor the predictions."""
     hits = np.diag(matrix)
     union = matrix.sum(0) + matrix.sum(1) - hits
+    if only is not None:
+        union *= np.isin(range(len(matrix)), list(only))
     return [100 * int(hit) / int(whole) if whole else None for hit, whole in zip(hits, union)]
 
 
@@ -50,8 +52,13 @@ def mean(values: Iterable[float | None]) -> float | None:
     return sum(present) / len(present) if present else None
 
 
-def scores(matrix: np.ndarray, taxonomy: Taxonomy, means: dict[str, list[int]]) -> dict[str, Any]:
-    each = iou(matrix)
+def scores(
+    matrix: np.ndarray,
+    taxonomy: Taxonomy,
+    means: dict[str, list[int]],
+    only: Collection[int] | None = None,
+) -> dict[str, Any]:
+    each = iou(matrix, only)
     return {
         "miou": mean(each),
         "miou_inconsistent": mean(each[index] for index in taxonomy.inconsistent),

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self, TypedDict
@@ -14,6 +15,7 @@ from PIL import Image
 
 from tada_jax.data import assets, sizes
 from tada_jax.data.sizes import Size
+from tada_jax.errors import UserError
 from tada_jax.inference.views import Views
 from tada_jax.models.base import Segmenter
 from tada_jax.models.weights import Variables
@@ -69,16 +71,18 @@ class Predictor:
             stage: Another stage, or several joined by commas for their ensemble.
         """
         devices.keep_compiled_programs()
-        run, views = Workdir(workdir), Views(flip, tuple(scales), window)
+        run, views = Workdir(workdir), Views(flip, tuple(np.ravel(scales).tolist()), window)
         config, taxonomy = run.config(), run.taxonomy()
         views.sizes(config.data.target_size)
         config.model.dtype = "auto"  # this may not be the machine that trained it
         model = setup.build_model(config, len(taxonomy.target))
-        steps, members = zip(
-            *(Checkpoints(s.checkpoints).network(step, teacher) for s in run.chosen_stages(stage))
-        )
-        size = config.data.target_size
-        return cls(model, jax.device_put(members), taxonomy, size, min(steps), views)
+        members = []
+        for name in run.chosen_stages(stage):
+            found, variables = Checkpoints(run.stage(name).checkpoints).network(step, teacher)
+            members.append(jax.device_put(variables))
+            if step is None and found < (steps := run.stages[name]):
+                print(f"warning: {run.path} is at step {found} of {steps}.", file=sys.stderr)
+        return cls(model, tuple(members), taxonomy, config.data.target_size, found, views)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -156,5 +160,5 @@ def _pixels(image: Picture) -> np.ndarray:
         return assets.File(os.path.expanduser(image)).image()
     image = np.asarray(image)
     if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
-        raise ValueError(f"expected uint8 [height, width, 3], got {image.dtype} {image.shape}")
+        raise UserError(f"expected uint8 [height, width, 3], got {image.dtype} {image.shape}.")
     return image

@@ -46,6 +46,9 @@ def defaults(name: str) -> dict[str, Any]:
 def build(taxonomy: Taxonomy, has_shots: bool, name: str, **options: Any) -> Plan:
     if name not in METHODS:
         raise UserError(f"unknown method '{name}'. {suggest(name, METHODS)}")
-    if options.keys() - defaults(name).keys():
-        raise UserError(f"choose the method as a variant, as in --config=NAME:{name}.")
+    if unknown := options.keys() - defaults(name).keys():
+        raise UserError(
+            f"{name} has no option '{min(unknown)}'. "
+            f"A method is chosen as a variant, as in --config=NAME:{name}."
+        )
     return METHODS[name](taxonomy, has_shots, **options)

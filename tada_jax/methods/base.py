@@ -43,6 +43,9 @@ class Stage(NamedTuple):
     labelling: Labelling | None = None
     scored: bool = False  # whether it is evaluated although it is not the last
 
+    def steps(self, whole: int) -> int:
+        return max(1, round(self.share * whole))
+
 
 @dataclasses.dataclass(frozen=True)
 class Plan(abc.ABC):

@@ -1,4 +1,4 @@
-"""Moving between a network's grid of cells and an image's pixels."""
+"""Resizing on the device, mostly between a network's grid of cells and an image's pixels."""
 
 from typing import Any
 

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import cv2
 import jinja2
 import numpy as np
+from ml_collections import ConfigDict
 
+from tada_jax import methods
 from tada_jax.report.runs import Run
 from tada_jax.taxonomy import Taxonomy
 
@@ -39,6 +41,7 @@ def render(runs: list[Run]) -> str:
         "data_url": _data_url,
         "in_square": _in_square,
         "untangled": _untangled,
+        "unusual": _unusual,
     }
     names = dict.fromkeys(["loss", *(name for run in runs for name in run.curves)])
     classes = {
@@ -72,6 +75,12 @@ def _chart(name: str, runs: list[Run]) -> Chart:
         return " ".join([pairs[0], *pairs])  # so that a single point shows as a dot
 
     return Chart(name, steps, low, high, [(index, line(points)) for index, points in curves])
+
+
+def _unusual(method: ConfigDict) -> list[str]:
+    """The options that make a method one of its ablations."""
+    usual = methods.defaults(method.name)
+    return [f"{key}={method[key]}" for key in usual if method.get(key, usual[key]) != usual[key]]
 
 
 def _untangled(taxonomy: Taxonomy) -> list[int]:

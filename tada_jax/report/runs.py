@@ -24,7 +24,9 @@ class Run(NamedTuple):
 
 
 def read(name: str, workdir: Workdir, config: ConfigDict) -> Run:
-    results = workdir.read("results.json") if workdir.has("results.json") else {}
+    results = workdir.results()
+    if results and results["step"] < (steps := [*workdir.stages.values()][-1]):
+        name += f" (scored at step {results['step']} of {steps})"
     found, note = None, ""
     try:
         found = samples.gather(workdir, config, results.get("images", {}))
@@ -56,7 +58,7 @@ def _curves(workdir: Workdir) -> dict[str, list[Curve]]:
     """The stages lie end to end."""
     curves: dict[str, list[Curve]] = {}
     done = 0
-    for stage in map(workdir.stage, workdir.stage_names):
+    for stage in map(workdir.stage, workdir.stages):
         text = (stage.path / "metrics.jsonl").read_text() if stage.has("metrics.jsonl") else ""
         rows = [json.loads(line) for line in text.splitlines() if line.endswith("}")]
         for name in dict.fromkeys(name for row in rows for name in row if name != "step"):

@@ -8,9 +8,7 @@ from ml_collections import ConfigDict
 from sklearn.manifold import TSNE
 
 from tada_jax.data import sizes
-from tada_jax.data import task as tasks
 from tada_jax.data.labels import Example
-from tada_jax.errors import UserError
 from tada_jax.inference.predictor import Predictor
 from tada_jax.report import pictures
 from tada_jax.taxonomy import palette
@@ -36,9 +34,7 @@ class Samples(NamedTuple):
 
 def gather(workdir: Workdir, config: ConfigDict, scores: dict[str, float | None]) -> Samples:
     """From the `val` split, ranked by `scores`, or else from the unlabelled images."""
-    task, predictor = tasks.load(config.task, config.data_root), Predictor.load(workdir.path)
-    if task.taxonomy.target != predictor.classes:
-        raise UserError(f"the target classes of {config.task} have changed since training.")
+    task, predictor = workdir.task(config), Predictor.load(workdir.path)
     labelled = task.target.has_labels("val")
     examples = task.target.examples("val" if labelled else "train", labelled)
     ranked = sorted(

@@ -8,7 +8,6 @@ import contextlib
 import logging
 import shutil
 import sys
-import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -25,9 +24,8 @@ from tada_jax.training.state import TrainState, merge, pick
 
 Loaded = TypeVar("Loaded")
 
-# Orbax logs the errors that it then raises, and abandons the rest of a load that fails.
+# Orbax logs the errors that it then raises.
 logging.getLogger("absl").setLevel(logging.CRITICAL)
-warnings.filterwarnings("ignore", "coroutine 'PyTreeHandler")
 
 
 class Damaged(UserError):
@@ -121,7 +119,9 @@ class Checkpoints:
         path = self.folder / str(step)
         try:
             with _on_this_host():
-                parts = orbax.load_checkpointables(path, like)
+                parts = {}
+                for name, part in like.items():  # at once, a failure would leave the other running
+                    parts |= orbax.load_checkpointables(path, {name: part})
                 saved: Any = orbax.checkpointables_metadata(path).custom_metadata or {}
         except MemoryError:
             raise

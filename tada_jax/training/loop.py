@@ -27,7 +27,8 @@ def fit(
     folder: Path,
 ) -> None:
     """Trains from the step of `state` to `steps`, and logs in `folder`."""
-    start = int(state.step)
+    start = done = int(state.step)
+    signal = 0
     first_profiled, last_profiled = config.profile or (None, None)
     with (
         stop_requests() as stop_signal,
@@ -40,17 +41,18 @@ def fit(
                 profiler.enter_context(jax.profiler.trace(folder / "tensorboard"))
             state, report = train_step(method.at(step / steps), state, batch)
             log.add(report)
-            done, signal = step + 1, stop_signal(step)
+            done, signal = step + 1, stop_signal()
             saving = signal or done % config.checkpoint_every == 0 or done == steps
             if saving or done % config.log_every == 0:
                 checkpoints.wait(block=False)
                 log.flush(done, report)
             if saving:
                 checkpoints.save(state)
-            if signal:
-                checkpoints.wait()
-                raise Interrupted(signal, f"Saved step {done}. The same command resumes.")
             if done == last_profiled:
                 jax.block_until_ready(state)
                 profiler.close()
+            if signal:
+                break
         checkpoints.wait()
+        if signal := signal or stop_signal():
+            raise Interrupted(signal, f"Saved step {done}. The same command resumes.")

@@ -52,7 +52,7 @@ class Trainer:
     def train(self, stage: Stage) -> None:
         """Trains what is left of the stage, which may be nothing."""
         config, method, folder = self.config, stage.method, self.workdir.stage(stage.name)
-        steps = max(1, round(stage.share * config.steps))
+        steps = stage.steps(config.steps)
         checkpoints = Checkpoints(folder.checkpoints, config.keep_checkpoints)
         title = f"Stage {stage.name}" if stage.name else "The run"
         if checkpoints.is_whole(steps):
