@@ -141,7 +141,7 @@ def test_a_full_disk_is_a_clear_error_and_the_last_checkpoint_stays_whole(unbrok
     process = start(farm.arguments(run, TADA, **LONG))
     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
     assert "Is the disk full?" in finish(process, 1)
-    assert os.listdir(run / "checkpoints") == ["40"]
+    assert Checkpoints(run / "checkpoints").steps == [40]
     assert_same_run(farm.train(run, TADA, **LONG), whole)
 
 

@@ -151,7 +151,7 @@ class Checkpoints:
         """Deletes unfinished saves, and all but the newest checkpoints."""
         if jax.process_index() == 0:
             for path in self.folder.glob("*-tmp"):
-                shutil.rmtree(path)
+                shutil.rmtree(path, ignore_errors=True)  # a failed save may still be writing
             for step in self.steps[: -self._keep]:
                 shutil.rmtree((self.folder / str(step)).rename(self.folder / f"{step}.old-tmp"))
 
