@@ -10,7 +10,7 @@ demo: .venv/installed
 	$(BIN)/python run.py train --config=configs/demo.py --workdir=runs/demo
 
 test: .venv/with-$(EXTRAS)
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 --dist worksteal
 
 lint: .venv/with-$(EXTRAS)
 	$(BIN)/ruff check .

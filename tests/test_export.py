@@ -48,7 +48,7 @@ def test_both_files_agree_with_predict_at_any_size(model, farm, tmp_path, monkey
             image = np.array(photo.resize(size))
             (labels, confidence, names), expected = run(image), predictor.with_confidence(image)
             assert len(np.unique(labels)) > 1
-            assert (labels == expected[0]).mean() >= 0.998
+            assert (labels == expected[0]).mean() >= 0.999
             np.testing.assert_allclose(confidence, expected[1], atol=0.02)
             assert names == ["soil", "crop", "weed", "stone"]
 
@@ -58,4 +58,4 @@ def test_the_exported_resizing_is_opencvs(size):
     image = np.random.default_rng(0).integers(256, size=(40, 60, 3), dtype=np.uint8)
     errors = np.abs(resize.like_opencv(jnp.asarray(image), size) - sizes.resize_image(image, size))
     assert errors.max() <= 1
-    assert errors.mean() < 0.15
+    assert errors.mean() < (0.15 if size == (30, 20) else 0.005)  # halving has many ties

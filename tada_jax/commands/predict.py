@@ -1,7 +1,7 @@
 """`tada predict`."""
 
 from pathlib import Path
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 import jax
 import numpy as np
@@ -16,6 +16,15 @@ from tada_jax.report import pictures
 from tada_jax.taxonomy import palette
 from tada_jax.training import devices
 from tada_jax.workdir import Workdir
+
+
+class _Pending(NamedTuple):
+    """An image on its way to being written."""
+
+    paths: list[Path]
+    shape: tuple[int, ...]
+    image: np.ndarray | None  # kept only for an overlay
+    maps: tuple[jax.Array, ...] = ()
 
 
 def predict(
@@ -38,33 +47,31 @@ def predict(
     jobs = plan(Path(images).expanduser(), Path(out).expanduser().resolve(), suffixes)
     devices.announce()
     predictor, problems, mark = Predictor.load(workdir, **options), Problems(), PngInfo()
-    taxonomy, values = predictor.taxonomy, Workdir(workdir).values() if ids else None
+    colours, values = predictor.taxonomy.colours, Workdir(workdir).values() if ids else None
     mark.add_text("Software", SOFTWARE)
 
-    def read(job: Job) -> tuple[list[np.ndarray], tuple[int, ...], np.ndarray | None, list[Path]]:
+    def read(job: Job) -> tuple[list[np.ndarray], _Pending]:
         image = job[0].image()
-        return predictor.inputs(image), image.shape[:2], image if overlay else None, job[1]
+        return predictor.inputs(image), _Pending(
+            job[1], image.shape[:2], image if overlay else None
+        )
 
-    def write(
-        job: tuple[tuple[jax.Array, ...], tuple[int, ...], np.ndarray | None, list[Path]],
-    ) -> None:
-        maps, (height, width), image, paths = job
-        labels, *sure = (np.asarray(canvas)[:height, :width] for canvas in maps)
-        outputs = [
-            _own_values(labels, values) if values else _indexed(labels, palette(taxonomy.colours))
-        ]
-        if image is not None:
-            outputs.append(pictures.with_legend(image, labels, taxonomy.target, taxonomy.colours))
+    def write(job: _Pending) -> None:
+        labels, *sure = (np.asarray(canvas)[: job.shape[0], : job.shape[1]] for canvas in job.maps)
+        outputs = [_own_values(labels, values) if values else _indexed(labels, palette(colours))]
+        if job.image is not None:
+            outputs.append(pictures.with_legend(job.image, labels, predictor.classes, colours))
         outputs += [Image.fromarray((255 * p + 0.5).astype(np.uint8)) for p in sure]
-        paths[0].parent.mkdir(parents=True, exist_ok=True)
-        for picture, path in zip(outputs, paths):
+        job.paths[0].parent.mkdir(parents=True, exist_ok=True)
+        for picture, path in zip(outputs, job.paths):
             part = path.with_name(f".{path.name}.part")
             picture.save(part, "PNG", compress_level=1, pnginfo=mark)
             part.replace(path)
 
+    # Reading, computing and writing overlap.
     computed = (
-        (predictor.on_canvas(inputs, shape, confidence), shape, image, paths)
-        for inputs, shape, image, paths in parallel.each(read, jobs, "predict", problems)
+        job._replace(maps=predictor.on_canvas(inputs, job.shape, confidence))
+        for inputs, job in parallel.each(read, jobs, "predict", problems)
     )
     print(f"Wrote {sum(1 for _ in parallel.ahead(write, computed))} masks in {out}")
     problems.raise_any()

@@ -77,9 +77,10 @@ def bicubic(old: Length, new: int) -> Float[Array, "new old"]:
 
 
 def _overlaps(old: Length, new: int) -> Float[Array, "new old"]:
-    scale, pixel = jnp.asarray(old, float) / new, jnp.arange(old, dtype=float)
-    start = jnp.arange(new, dtype=float)[:, None] * scale
-    return jnp.maximum(jnp.minimum(start + scale, pixel + 1) - jnp.maximum(start, pixel), 0) / scale
+    """How much of each new pixel each old one covers. In units of 1 / (old new) it is exact."""
+    wide = jnp.asarray(old, float)
+    start, pixel = jnp.arange(new, dtype=float)[:, None] * wide, jnp.arange(old, dtype=float) * new
+    return jnp.maximum(jnp.minimum(start + wide, pixel + new) - jnp.maximum(start, pixel), 0) / wide
 
 
 def _interpolation(cells: int, size: Length, length: Length, align_corners: bool) -> Array:
