@@ -1,7 +1,5 @@
 """DST-CBC (Feng et al., 2020): self-training on a growing share of each class. No source image."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
 
@@ -15,11 +13,8 @@ ROUNDS = 5
 GAMMA = 2
 
 
-@dataclasses.dataclass(frozen=True)
 class DstCbc(Plan):
     """One network: supervised for half of the steps, then on 20, 40, ... 100% of its own labels."""
-
-    round_rate: float = 1.0  # scales the learning rates of the rounds
 
     def stages(self) -> list[Stage]:
         task = self.taxonomy, self.has_shots
@@ -27,9 +22,7 @@ class DstCbc(Plan):
         for number in range(1, ROUNDS + 1):
             name, last = f"round_{number}", stages[-1].name
             labelling = Labelling((last,), ClassBalanced(number / ROUNDS))
-            stages += [
-                Stage(name, Round(*task), 0.5 / ROUNDS, self.round_rate, last, (), labelling)
-            ]
+            stages += [Stage(name, Round(*task), 0.5 / ROUNDS, start=last, labelling=labelling)]
         return stages
 
 

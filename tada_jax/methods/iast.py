@@ -20,7 +20,6 @@ class Iast(Plan):
     """One network: on the source, then against a discriminator, then on its own labels."""
 
     randomise: bool = False
-    round_rate: float = 1.0  # scales the learning rates of the rounds
 
     def stages(self) -> list[Stage]:
         task = self.taxonomy, self.has_shots
@@ -28,8 +27,8 @@ class Iast(Plan):
             Stage("source", Source(*task, self.randomise), 0.4),
             Stage("warm_up", WarmUp(*task, self.randomise, 0.05), 0.15, start="source"),
         ]
-        for number, (alpha, fall) in enumerate(ROUNDS, 1):
-            last, rate = stages[-1].name, fall * self.round_rate
+        for number, (alpha, rate) in enumerate(ROUNDS, 1):
+            last = stages[-1].name
             labelling = Labelling((last,), InstanceAdaptive(alpha))
             stages += [Stage(f"round_{number}", Round(*task), 0.15, rate, last, (), labelling)]
         return stages

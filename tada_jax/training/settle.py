@@ -68,7 +68,7 @@ def validate(config: ConfigDict, problems: Problems) -> None:
     rules = {
         counts: (lambda v: v >= 1, "1 or more"),
         f"{shares} method.relabel_from": (lambda v: 0 <= v <= 1, "a share, from 0 to 1"),
-        f"{rates} method.round_rate": (lambda v: 0 <= v < math.inf, "0 or more"),
+        rates: (lambda v: 0 <= v < math.inf, "0 or more"),
         "seed": (lambda v: 0 <= v < 2**32, "from 0 to 2^32 - 1"),
         "data.crop": (lambda v: 16 <= v <= 2048, "from 16 to 2048"),
         "data.source_size data.target_size": (is_size, size),
