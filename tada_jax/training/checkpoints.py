@@ -119,7 +119,7 @@ class Checkpoints:
         path = self.folder / str(step)
         try:
             with _on_this_host():
-                parts = {}
+                parts: dict[str, Any] = {}
                 for name, part in like.items():  # at once, a failure would leave the other running
                     parts |= orbax.load_checkpointables(path, {name: part})
                 saved: Any = orbax.checkpointables_metadata(path).custom_metadata or {}
