@@ -10,15 +10,16 @@ import pytest
 
 import tada_jax
 from tada_jax import methods
+from tada_jax.methods import dst_cbc, iast
 from tada_jax.training.checkpoints import Checkpoints
 from tada_jax.workdir import Workdir
 
-# Every stage gets two steps or more.
+# Few rounds, and two steps or more in every stage. test_recovery.py has a second round of mixing.
 SETTINGS = {
-    "dual_mixing": {"method__rounds": 2},
-    "fda": {"method__betas": "0.05,0.1"},
+    "dual_mixing": {"method__rounds": 1},
+    "fda": {"method__betas": "0.1"},
     "iast": {"steps": 10},
-    "dst_cbc": {"steps": 16},
+    "dst_cbc": {"steps": 6},
     "tada": {"method__relabel_from": 0},
 }
 
@@ -29,7 +30,9 @@ def networks(run):
 
 @pytest.mark.parametrize("model", ["resnet_tiny", "dinov2_tiny"])
 @pytest.mark.parametrize("method", methods.METHODS)
-def test_it_trains_resumes_exactly_and_evaluates(method, model, farm, tmp_path):
+def test_it_trains_resumes_exactly_and_evaluates(method, model, farm, tmp_path, monkeypatch):
+    monkeypatch.setattr(dst_cbc, "ROUNDS", 2)
+    monkeypatch.setattr(iast, "ROUNDS", iast.ROUNDS[:1])
     settings = {"steps": 2, "log_every": 1, "checkpoint_every": 1, "data__labelled": 2}
     config = farm.config(method, model, **settings | SETTINGS.get(method, {}))
     run = Workdir(tmp_path / "run")

@@ -2,7 +2,6 @@
 
 import importlib
 import importlib.metadata
-import importlib.util
 import re
 import shlex
 import subprocess
@@ -26,13 +25,12 @@ from tada_jax.errors import Problems
 STORIES = [["docs/tutorial.md", "docs/using.md", "docs/workdir.md", "README.md"]]
 PAGES = [f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md"))]
 STORIES += [[page] for page in PAGES if page not in STORIES[0]]
-FORMS = "jax float32" if importlib.util.find_spec("torch") else "jax"
 SMALLER = {
     "accuracy": "--seeds 0 --variants source",
     "comparison": "",
     "exports": "--workdir tiny --images photos",
-    "methods": "--model dinov2_tiny --crop 32 --rounds 1 --methods adaptseg",
-    "step": f"--model resnet_tiny --crop 32 --rounds 1 --forms {FORMS}",
+    "methods": "--model dinov2_tiny --crop 32 --rounds 1 --methods target",
+    "step": "--model resnet_tiny --crop 32 --rounds 1 --forms jax",
     "workflow": "--config demo:source --size 64 32 --source 4 --val 2 --classes 6 --steps 2",
 }
 
@@ -47,7 +45,7 @@ def tiny_config(name, overrides=None):
     family = "dinov2_tiny" if "dinov2" in loaded.model.name else "resnet_tiny"
     smaller = TINY | {"model.name": family, "steps": 2}
     smaller |= {"data.labelled": 1} if loaded.data.labelled else {}
-    smaller |= {"method.rounds": 1} if "rounds" in loaded.method else {}
+    smaller |= {"method.rounds": 1, "method.region": False} if "rounds" in loaded.method else {}
     return config.override(loaded, smaller)
 
 

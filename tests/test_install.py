@@ -26,6 +26,7 @@ def test_it_runs_the_demo_and_predicts(form, python, tmp_path):
         "UV_PYTHON_DOWNLOADS": "never",
     }
     env["XLA_FLAGS"] = "" if ALL else "--xla_backend_optimization_level=0"
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # uv leaves compiling to the first import
 
     def run(*command, folder=tmp_path):
         done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)

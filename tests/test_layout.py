@@ -22,7 +22,7 @@ def test_imports_go_one_way():
     for file in (ROOT / "tada_jax").rglob("*.py"):
         own = file.relative_to(ROOT / "tada_jax").parts[0].removesuffix(".py")
         for dotted, listed in re.findall(
-            r"from tada_jax(?:\.(\w+)| import (.+))", file.read_text()
+            r"(?m)^ *from tada_jax(?:\.(\w+)| import (.+))", file.read_text()
         ):
             for name in [dotted] if dotted else [part.split()[0] for part in listed.split(",")]:
                 assert rank[name] >= rank[own], f"{file} imports {name}"

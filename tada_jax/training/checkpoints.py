@@ -5,6 +5,7 @@ It has two parts, so that prediction reads only the `student`, and each part has
 """
 
 import contextlib
+import json
 import logging
 import shutil
 import sys
@@ -122,7 +123,10 @@ class Checkpoints:
                 parts: dict[str, Any] = {}
                 for name, part in like.items():  # at once, a failure would leave the other running
                     parts |= orbax.load_checkpointables(path, {name: part})
-                saved: Any = orbax.checkpointables_metadata(path).custom_metadata or {}
+            # Orbax's own reader would open every array again.
+            saved = (
+                json.loads((path / "_CHECKPOINT_METADATA").read_bytes())["custom_metadata"] or {}
+            )
         except MemoryError:
             raise
         except Exception as error:  # Orbax and TensorStore raise many kinds
