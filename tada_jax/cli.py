@@ -94,6 +94,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         else:
             others.append(word)
     arguments = vars(parser().parse_args(others))
+    sys.unraisablehook = _report_unraisable
     try:
         run(arguments.pop("command"), arguments, overrides)
     except UserError as error:
@@ -124,3 +125,9 @@ def run(command: str, arguments: dict[str, Any], overrides: dict[str, str]) -> N
     elif overrides:
         raise UserError(f"{command} takes its settings from the workdir, not from --config.")
     getattr(tada_jax, "write_report" if command == "report" else command)(**arguments)
+
+
+def _report_unraisable(event: Any) -> None:
+    """After a failed save or load, TensorStore's other reads and writes find Orbax's loop gone."""
+    if str(event.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(event)
