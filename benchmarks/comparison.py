@@ -3,9 +3,8 @@
 The default sizes are small enough for a CPU. `--set` overrides them, and must give `data_root`.
 """
 
-import argparse
-
-from benchmarks import accuracy
+from benchmarks import runs
+from tada_jax.report.tables import table
 
 SMALL = ["steps=200", "data.crop=98", "data.source_size=252,196", "data.target_size=462,140"]
 TABLES = {  # each begins with its supervised controls
@@ -18,13 +17,14 @@ TABLES = {  # each begins with its supervised controls
 
 
 def main() -> None:
-    given = vars(accuracy.parser(__doc__, [0]).parse_args())
-    given["set"] = SMALL + given["set"]
-    tables = [
-        f"{config}\n{accuracy.compare(argparse.Namespace(**given, config=config, variants=names))}"
-        for config, names in TABLES.items()
+    options = runs.parser(__doc__).parse_args()
+    options.set = SMALL + options.set
+    rows = [
+        [config, variant, *runs.row(runs.results(options, config, variant))]
+        for config, variants in TABLES.items()
+        for variant in variants
     ]
-    print(*tables, sep="\n\n")
+    print(table([["config", "variant", *runs.COLUMNS], *rows], "<<>>>>"))
 
 
 if __name__ == "__main__":

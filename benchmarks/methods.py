@@ -15,7 +15,7 @@ from benchmarks.step import workload
 from tada_jax import methods, models, recipes
 from tada_jax.methods.base import Batch, Method, Result
 from tada_jax.methods.networks import Networks, Output
-from tada_jax.models.base import Segmenter
+from tada_jax.models.segmenter import Segmenter
 from tada_jax.models.discriminator import Discriminator
 from tada_jax.models.weights import Variables, initial_variables
 from tada_jax.report.tables import table

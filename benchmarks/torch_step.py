@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from benchmarks import torch_models, torch_ops
 from tada_jax.data.batches import Crops
-from tada_jax.models.base import Segmenter
+from tada_jax.models.segmenter import Segmenter
 from tada_jax.taxonomy import PADDING, UNLABELLED, Taxonomy
 
 Uniform = Callable[..., Tensor]  # takes the number of the draw within the step, and a shape

@@ -7,6 +7,8 @@ from tada_jax import recipes
 
 def get_config(variant: str = "") -> ConfigDict:
     config = recipes.short_run("camvid_kitti", variant, "dinov2_small")
+    if config.method.name == "tada_frozen":
+        return recipes.follow_the_data(config)
     if config.model.name.startswith("resnet"):
         config.steps = 1000
         config.data.update(source_size=(288, 216), target_size=(528, 160), crop=160)

@@ -3,11 +3,7 @@
 from ml_collections import ConfigDict
 
 from tada_jax import recipes
-from tada_jax.config import AUTO
 
 
 def get_config(variant: str = "") -> ConfigDict:
-    config = recipes.short_run("", variant, "dinov2_small")
-    config.steps = AUTO
-    config.data.update(source_size=AUTO, target_size=AUTO, crop=AUTO)
-    return config
+    return recipes.follow_the_data(recipes.short_run("", variant, "dinov2_small"))

@@ -36,11 +36,14 @@ def base(task: str) -> ConfigDict:
                 "zoom": 1.0,
                 "aim_shots": False,
                 "rare_classes": False,
+                "cells": AUTO,
                 "cache": AUTO,
             },
             "model": {
                 "name": "resnet101",
                 "weights": AUTO,
+                "head": "plain",
+                "tile": 0,
                 "rates": (6, 12, 18, 24),
                 "auxiliary": False,
                 "cosine": False,
@@ -111,6 +114,7 @@ def override(config: ConfigDict, overrides: Mapping[str, object]) -> ConfigDict:
 # What a key that is AUTO takes instead, where that is not text.
 _AUTO_TYPES: dict[str, Any] = {"steps": 0, "batch": 0, "checkpoint_every": 0, "data.crop": 0}
 _AUTO_TYPES |= {"keep_checkpoints": 0, "data.source_size": (), "data.target_size": ()}
+_AUTO_TYPES |= {"data.cells": 0}
 
 
 def _parse(key: str, text: str, current: Any) -> Any:

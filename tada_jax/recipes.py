@@ -5,7 +5,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from tada_jax import methods, models
-from tada_jax.config import base
+from tada_jax.config import AUTO, base
 from tada_jax.errors import UserError, suggest
 
 _DACS = {"bilateral": False, "randomise": False, "relabel_from": 1.0, "contrast_weight": 0.0}
@@ -39,11 +39,13 @@ VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
 VARIANTS |= {name: (name, {}) for name in methods.METHODS}
 
 # What a variant, or else its method, needs in every config.
+TILE = 560  # 40 of DINOv2's patches, about the size that it was pretrained at
 _VARIED = {"data.flip": True, "data.zoom": 1.4}
 _TWO_LEVELS = ("target", "joint", "dual_mixing", "adaptseg", "adaptseg_target", "advent")
 NEEDS: dict[str, dict[str, Any]] = {
     "tada_all_shots": {"data.shots": "all"},
     "tada_plus": _VARIED | {"data.aim_shots": True},
+    "tada_frozen": _VARIED | {"model.head": "pixels", "model.tile": TILE},
     "oracle": _VARIED | {"data.rare_classes": True},
     "mme": {"model.cosine": True},
 }
@@ -66,7 +68,9 @@ SCHEDULES |= dict.fromkeys(("target", "joint", "dual_mixing", "adaptseg_target",
 def paper(task: str, variant: str, method: str = "tada") -> ConfigDict:
     """The published settings. A DINOv2, which no paper here uses, gets AdamW instead."""
     config = _named(task, variant, method, "resnet101")
-    if config.model.name.startswith("dinov2"):
+    if config.method.name == "tada_frozen":
+        _use_adamw(config)
+    elif models.find(config.model.name).transformer:
         _use_adamw(config)
         config.steps, config.data.crop = 20_000, 504
     elif config.method.name in SCHEDULES:
@@ -85,9 +89,20 @@ def semi_supervised(task: str, variant: str, rounds: int) -> ConfigDict:
 
 
 def short_run(task: str, variant: str, model: str) -> ConfigDict:
-    """Our best method by default, and rates for a run of a few thousand steps at most."""
-    config = _named(task, variant, "tada_plus", model)
+    """Our best method for the network by default, and rates for a few thousand steps at most."""
+    entry = models.find(_named(task, variant, "tada_plus", model).model.name)
+    best = "tada_frozen" if entry.transformer and entry.weights else "tada_plus"
+    config = _named(task, variant, best, model)
     _use_adamw(config)
+    return config
+
+
+def follow_the_data(config: ConfigDict) -> ConfigDict:
+    """Sizes and steps are chosen when training starts, and the decoder sees the pixels."""
+    config.steps, config.model.tile = AUTO, TILE
+    config.data.update(source_size=AUTO, target_size=AUTO, crop=AUTO)
+    if not config.model.cosine:
+        config.model.head = "pixels"
     return config
 
 
@@ -112,9 +127,12 @@ def _named(task: str, variant: str, method: str, model: str) -> ConfigDict:
 
 def _use_adamw(config: ConfigDict) -> None:
     config.optimizer.update(name="adamw", head_rate=2e-3, weight_decay=0.01, warmup=0.05, power=1.0)
-    if not models.find(config.model.name).weights:  # from scratch
-        config.optimizer.update(backbone_rate=5e-3, head_rate=5e-3)
-    elif config.model.name.startswith("dinov2"):
-        config.optimizer.backbone_rate, config.model.frozen_share = 3e-5, 0.75
+    entry = models.find(config.model.name)
+    if config.method.name == "tada_frozen":
+        config.optimizer.update(head_rate=3e-3, teacher_decay=0.97)
+        config.steps = config.data.crop = AUTO
+    elif entry.weights:
+        config.optimizer.backbone_rate = entry.rate
+        config.model.frozen_share = 0.75 * entry.transformer
     else:
-        config.optimizer.backbone_rate = 3e-4
+        config.optimizer.update(backbone_rate=5e-3, head_rate=5e-3)

@@ -64,7 +64,7 @@ class Taxonomy:
     @functools.cached_property
     def choices(self) -> np.ndarray:
         """`[256, most candidates]`: each label value's candidates in order, then UNLABELLED."""
-        choices = np.full((256, max(1, *map(len, self.candidates))), UNLABELLED, np.uint8)
+        choices = np.full((256, max([1, *map(len, self.candidates)])), UNLABELLED, np.uint8)
         for row, candidates in zip(choices, self.candidates):
             row[: len(candidates)] = candidates
         choices[PADDING, 0] = PADDING

@@ -15,7 +15,7 @@ from tada_jax.data import task as tasks
 from tada_jax.errors import UserError, some, suggest
 from tada_jax.taxonomy import Taxonomy
 
-FORMAT = 1
+FORMAT = 2
 FILES: tuple[str, ...] = ("classes.json", "shots.json", "data.json", "stages.json", "results.json")
 FILES += ("parameters.txt", "metrics.jsonl", "examples.png", "checkpoints", "stages")
 FILES += ("pseudo_labels",)
@@ -71,16 +71,23 @@ class Workdir:
     def pseudo_labels(self, stages: Sequence[str]) -> Path:
         return self.path / "pseudo_labels" / "+".join(stages)
 
-    def config(self) -> ConfigDict:
+    @property
+    def format(self) -> int:
         if not self.has("config.json"):
             raise UserError(f"{self.path} holds no run: it has no config.json.")
         fields = self.read("config.json")
-        version = fields.pop("format", None) if isinstance(fields, dict) else None
+        version = fields.get("format") if isinstance(fields, dict) else None
         if not isinstance(version, int):
             raise UserError(f"{self.path}/config.json is not one that tada-jax writes.")
         if version > FORMAT:
             raise UserError(f"{self.path} has format {version}. Upgrade tada-jax to open it.")
-        return configs.from_json(fields)
+        return version
+
+    def config(self) -> ConfigDict:
+        _ = self.format  # raises unless it is one of ours
+        return configs.from_json(
+            {k: v for k, v in self.read("config.json").items() if k != "format"}
+        )
 
     def earlier_config(self) -> ConfigDict | None:
         """The config of the run to resume, if any. Raises rather than risk others' files."""
@@ -113,7 +120,8 @@ class Workdir:
         return self.read("classes.json")["values"]
 
     def begin(self, identity: Identity, values: object, stages: dict[str, int]) -> None:
-        self.write("config.json", {"format": FORMAT} | identity.config.to_dict())
+        version = self.format if self.earlier_config() else FORMAT  # a run keeps its format
+        self.write("config.json", {"format": version} | identity.config.to_dict())
         self.write("classes.json", dataclasses.asdict(identity.taxonomy) | {"values": values})
         self.write("shots.json", identity.shots)
         self.write("data.json", identity.fingerprints)

@@ -15,6 +15,8 @@ def check(config: ConfigDict, sheet: str | Path = "contact_sheet.png") -> None:
     settle.validate(config, problems)
     task, inventory = setup.survey(config, problems)
     print(summary(task, inventory, problems))
+    if not problems.found:
+        print(f"\n{settle.describe_scale(settle.settle(config, task, inventory, None), inventory)}")
     if picture := contact_sheet(task, inventory, problems):
         picture.save(Path(sheet).expanduser(), "PNG")
         print(f"\nLook at {sheet}: the colours should lie on the right things.")

@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 from ml_collections import ConfigDict
 
+from tada_jax import migration
 from tada_jax.commands.scoring import Results, Scorer
 from tada_jax.data import shots
 from tada_jax.data.inventory import fingerprints
@@ -21,6 +22,7 @@ def train(config: ConfigDict, workdir: str | Path) -> Results | None:
     """
     devices.keep_compiled_programs()
     run, problems, is_first_host = Workdir(workdir), Problems(), jax.process_index() == 0
+    config = migration.as_begun(config, run)
     settle.validate(config, problems)
     problems.raise_any()
     devices.announce(config.model.dtype)
@@ -30,13 +32,14 @@ def train(config: ConfigDict, workdir: str | Path) -> Results | None:
 
     with run.lock() if is_first_host else contextlib.nullcontext():
         earlier = run.earlier_config() if is_first_host or run.has_checkpoint else None
-        config = settle.settle(config, inventory, earlier)
+        config = settle.settle(config, task, inventory, earlier)
         used = shots.by_class(inventory.shots, task.taxonomy.target)
         identity = Identity(config, task.taxonomy, used, fingerprints(task, inventory))
         if earlier:
             run.refuse_another_run(identity)
         scorer = None
         if is_first_host:
+            print(settle.describe_scale(config, inventory))
             # Now, so that a bad label does not wait for the end.
             scorer = Scorer(config, task, inventory.val) if inventory.val else None
             values = task.target.classes.encoding.first_values

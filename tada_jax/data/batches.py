@@ -2,7 +2,7 @@
 
 import dataclasses
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import cv2
@@ -28,6 +28,10 @@ class Crops(NamedTuple):
     def marked(self) -> Any:
         """Where a shot shows its class."""
         return self.labels == self.focus[:, None, None]
+
+    def scaled(self) -> "Crops":
+        """With colours from 0 to 1."""
+        return self._replace(images=self.images / 255.0, glance=self.glance / 255.0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,19 +91,19 @@ class Stream:
 
 
 def batch_at(
-    streams: dict[str, Stream],
+    streams: Mapping[str, Any],
     seed: int,
     step: int,
     batch: int,
     side: int,
     share: range | None = None,
-) -> dict[str, Crops]:
-    """The batch of one step, or only this host's `share` of it."""
+) -> dict[str, Any]:
+    """The batch of one step, or only this host's `share` of it, from anything that can `draw`."""
 
-    def crops(name: str, stream: Stream) -> Crops:
+    def crops(name: str, stream: Any) -> Any:
         turns = [step * batch + place for place in share or range(batch)]
         key = [seed, zlib.crc32(name.encode())]
         drawn = [stream.draw(np.random.default_rng([*key, turn]), turn, side) for turn in turns]
-        return Crops(*map(np.stack, zip(*drawn)))
+        return type(drawn[0])(*map(np.stack, zip(*drawn)))
 
     return {name: crops(name, stream) for name, stream in streams.items()}

@@ -35,13 +35,15 @@ class Entry:
     is_image: bool
     size: Size | None
     path: str | None
+    keep_marks: bool = False  # see `sizes.resize_marks`
 
     def make(self) -> np.ndarray:
         if self.is_image:
             assert self.size
             return sizes.network_input(self.example.image.image(), self.size)
         labels, original = self.example.labels()
-        return sizes.resize_labels(labels, sizes.fit(original, self.size)) if self.size else labels
+        resize = sizes.resize_marks if self.keep_marks else sizes.resize_labels
+        return resize(labels, sizes.fit(original, self.size)) if self.size else labels
 
     def load(self) -> np.ndarray:
         if self.path:
@@ -63,8 +65,13 @@ class Cache:
             for e in examples
         ]
 
-    def labels(self, examples: Sequence[Example], size: Size | None) -> list[Entry]:
-        return [Entry(e, False, size, self._path(*_label_key(e, size))) for e in examples]
+    def labels(
+        self, examples: Sequence[Example], size: Size | None, keep_marks: bool = False
+    ) -> list[Entry]:
+        form = (size, keep_marks)
+        return [
+            Entry(e, False, size, self._path(*_label_key(e, form)), keep_marks) for e in examples
+        ]
 
     def build(self, entries: Sequence[Entry]) -> None:
         """Makes the entries that are missing."""

@@ -7,7 +7,7 @@ from typing import Any
 from tada_jax import shipped
 from tada_jax.data import classes, scenes, yaml_file
 from tada_jax.data.folders import FolderSplit
-from tada_jax.data.labels import Example
+from tada_jax.data.labels import Encoding, Example
 from tada_jax.data.tfds import TfdsSplit
 from tada_jax.errors import Problems, UserError
 
@@ -45,6 +45,9 @@ class Domain:
                     "Set --config.data_root to the folder above it."
                 )
             raise UserError(f"{self.role}.{split}: {error}{advice}") from error
+
+
+NO_SOURCE = Domain("source", Path(), "", {}, classes.Classes((), (), Encoding((), False), True))
 
 
 def parse(value: Any, role: str, file: Path, data_root: Path | None, problems: Problems) -> Domain:

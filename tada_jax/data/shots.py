@@ -8,9 +8,10 @@ import numpy as np
 from tada_jax.data import folders, yaml_file
 from tada_jax.data.assets import File
 from tada_jax.data.cache import Cache
-from tada_jax.data.labels import Binary, Decoder, Example
+from tada_jax.data.labels import Binary, Decoder, Example, Translated
 from tada_jax.data.task import ALL, Task
 from tada_jax.errors import FileError, Problems, UserError
+from tada_jax.taxonomy import UNLABELLED
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,6 +19,15 @@ class Shot:
     example: Example
     focus: int  # the class
     whole: bool = False  # a declared fully labelled image, whose other classes may be used too
+
+    @property
+    def declared(self) -> Example:
+        """The example with only the labels that training may see."""
+        assert self.example.decoder
+        if self.whole:
+            return self.example
+        only = Translated(self.example.decoder, (UNLABELLED,) * self.focus + (self.focus,))
+        return dataclasses.replace(self.example, decoder=only)
 
 
 def gather(
@@ -57,8 +67,9 @@ def gather(
     if lacking and plan.whole:  # the luck of the draw, not a mistake
         print(f"No labelled image shows {', '.join(lacking)}.")
     elif lacking and len(problems.found) == known_problems:
+        cause = "the source alone cannot teach" if task.taxonomy.source else "no source teaches"
         problems.add(
-            f"no shots for {', '.join(lacking)}, which the source alone cannot teach. "
+            f"no shots for {', '.join(lacking)}, which {cause}. "
             "Give some under `shots` in the task file."
         )
     return shots

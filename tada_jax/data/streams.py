@@ -1,7 +1,6 @@
 """Turns a task's files into the streams that a method asks for."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +11,6 @@ from tada_jax.data.inventory import Inventory
 from tada_jax.data.labels import Example
 from tada_jax.data.sizes import Size
 from tada_jax.data.task import Task
-from tada_jax.taxonomy import UNLABELLED
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,15 +57,11 @@ def open_streams(
         )
 
     def shots() -> Stream:
-        examples, size = [shot.example for shot in inventory.shots], sampling.target_size
-        labels = [
-            load if shot.whole else functools.partial(_only, load, shot.focus)
-            for load, shot in zip(loaders(cache.labels(examples, size)), inventory.shots)
-        ]
+        examples, size = [shot.declared for shot in inventory.shots], sampling.target_size
         focus = np.array([shot.focus for shot in inventory.shots])
         return dataclasses.replace(
             unlabelled(examples, size),
-            labels=labels,
+            labels=loaders(cache.labels(examples, size, keep_marks=True)),
             by_class=_members(focus[:, None] == np.arange(focus.max() + 1)),
             aim=sampling.aim_shots,
             incomplete=task.shots.incomplete,
@@ -98,11 +92,6 @@ def open_streams(
     streams = {name: openers[name]() for name in names}
     cache.build(entries)
     return streams
-
-
-def _only(load: Load, focus: int) -> np.ndarray:
-    """Here a label file becomes a shot: nothing but one class's pixels goes on."""
-    return np.where(load() == focus, np.uint8(focus), np.uint8(UNLABELLED))
 
 
 def _members(holds: np.ndarray) -> list[tuple[int, Sequence[int]]]:

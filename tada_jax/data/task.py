@@ -28,7 +28,7 @@ class ShotPlan:
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    source: Domain
+    source: Domain  # without splits or classes, if the task has none
     target: Domain
     taxonomy: Taxonomy
     shots: ShotPlan
@@ -53,11 +53,14 @@ def parse(name: str, data_root: str, problems: Problems) -> Task:
     domains = []
     for role in ("source", "target"):
         with problems.caught(f"{file}: {role}"):
-            if role not in fields:
+            if role == "source" and role not in fields:
+                domains.append(description.NO_SOURCE)
+            elif role not in fields:
                 raise UserError("is missing.")
-            domains.append(description.parse(fields[role], role, file, root, problems))
-    if len(domains) < 2 or not all(domain.classes.names for domain in domains):
-        problems.add(f"{file}: a task needs a source and a target, each with its classes.")
+            else:
+                domains.append(description.parse(fields[role], role, file, root, problems))
+    if len(domains) < 2 or not all(d.classes.names or d is description.NO_SOURCE for d in domains):
+        problems.add(f"{file}: a task needs a target, and the classes of each data set.")
         problems.raise_any()
     source, target = domains
     if len(target.classes.names) == 1:
@@ -95,6 +98,8 @@ def _taxonomy(
         if folded in namesakes
     }
     with problems.caught(place):
+        if given and not sources:
+            raise UserError("says what the classes of a `source` become, and the task has none.")
         for name, names in yaml_file.mapping(given).items():
             with problems.caught(f"{place}.{name}"):
                 index = yaml_file.index_of(name, sources, "source class")

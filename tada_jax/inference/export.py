@@ -8,7 +8,8 @@ import numpy as np
 from jax.extend.core import jaxpr_as_fun
 
 from tada_jax.errors import UserError
-from tada_jax.inference.predictor import Predictor, logits_of
+from tada_jax.inference.predictor import Predictor
+from tada_jax.inference.tiles import logits_of
 from tada_jax.models.base import Compute
 from tada_jax.ops import losses, resize
 
@@ -44,7 +45,7 @@ def to_onnx(predictor: Predictor) -> bytes:
 
 
 def _segment(predictor: Predictor, image: jax.Array) -> tuple[jax.Array, jax.Array]:
-    model = predictor.model.clone(compute=Compute("float32", "export"))
+    model = predictor.model.computing(Compute("float32", "export"))
     logits = logits_of(model, predictor.variables, resize.like_opencv(image, predictor.input_size))
     pixels = resize.upsample(logits[None], (image.shape[0], image.shape[1]), model.align_corners)
     labels, confidence = losses.top_class(pixels)

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any, Self, TypedDict
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from PIL import Image
 
 from tada_jax.data import assets, sizes
 from tada_jax.data.sizes import Size
 from tada_jax.errors import UserError
+from tada_jax.inference.tiles import logits_of
 from tada_jax.inference.views import Views
-from tada_jax.models.base import Segmenter
+from tada_jax.models.segmenter import Segmenter
 from tada_jax.models.weights import Variables
 from tada_jax.ops.resize import label_map
 from tada_jax.taxonomy import Taxonomy
@@ -133,11 +133,6 @@ def canvas_for(shape: tuple[int, ...]) -> tuple[int, ...]:
     """Rounds each side up along 256, 384, 512, 768, 1024, ..., so few programs are compiled."""
     units = [max(256 if side <= 256 else 128, 2 ** ((side - 1).bit_length() - 2)) for side in shape]
     return tuple(side + -side % unit for side, unit in zip(shape, units))
-
-
-def logits_of(model: Segmenter, variables: Variables, image: jax.Array) -> jax.Array:
-    """`[classes, rows, columns]` for one RGB image from 0 to 255."""
-    return model.bind(variables)(image[None] / jnp.float32(255)).logits[0]
 
 
 @functools.cache

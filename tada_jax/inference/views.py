@@ -37,7 +37,7 @@ class Views:
 
     def sizes(self, size: Size) -> list[Size]:
         """The training `size` at each scale. Raises if the views make no sense with it."""
-        least, most = SMALLEST / min(size), math.sqrt(MAX_INPUT / math.prod(size))
+        least, most = SMALLEST / min(size), max(1, math.sqrt(MAX_INPUT / math.prod(size)))
         if not (self.scales and all(least <= scale <= most for scale in self.scales)):
             raise UserError(f"scales must lie between {least:.2f} and {most:.2f} for this run.")
         if self.window and self.window < SMALLEST:

@@ -10,8 +10,8 @@ from tada_jax.methods.base import Batch, Result
 from tada_jax.methods.networks import Networks
 from tada_jax.methods.supervised import Joint, Source
 from tada_jax.models import weights
-from tada_jax.models.base import Segmenter
 from tada_jax.models.discriminator import SMALLEST, Discriminator
+from tada_jax.models.segmenter import Segmenter
 from tada_jax.taxonomy import PADDING
 
 SOURCE, TARGET = 0.0, 1.0

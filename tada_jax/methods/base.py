@@ -2,19 +2,18 @@
 
 import abc
 import dataclasses
-from typing import NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import optax
 
-from tada_jax.data.batches import Crops
 from tada_jax.methods.networks import Networks
-from tada_jax.models.base import Segmenter
+from tada_jax.models.segmenter import Segmenter
 from tada_jax.models.weights import Variables
 from tada_jax.ops.thresholds import Rule
 from tada_jax.taxonomy import Taxonomy
 
-Batch = dict[str, Crops]
+Batch = dict[str, Any]  # each stream's `Crops`, or its `FeatureCrops`
 Terms = dict[str, jax.Array]
 
 
@@ -62,6 +61,9 @@ class Plan(abc.ABC):
 @dataclasses.dataclass(frozen=True)
 class Method(Plan):
     """A loss to train on. It is hashable, and each distinct value compiles to one program."""
+
+    # Leave the backbone as it is, and take `FeatureCrops`, which hold its features.
+    reads_features: ClassVar[bool] = False
 
     @property
     @abc.abstractmethod

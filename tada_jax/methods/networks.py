@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from tada_jax.models.base import Cells, Segmenter
+from tada_jax.data.feature_crops import FeatureCrops
+from tada_jax.models.base import Logits
+from tada_jax.models.heads.pixels import Noise
+from tada_jax.models.segmenter import ModelOutput, Segmenter
 from tada_jax.models.weights import Variables
 from tada_jax.ops.resize import upsample
 
@@ -44,6 +47,16 @@ class Networks:
     def teacher(self, *passes: jax.Array) -> list[Output]:
         return jax.lax.stop_gradient(self._run(self.teacher_params, passes, [])[0])
 
+    def decode(
+        self, crops: FeatureCrops, noise: Noise | None = None, teacher: bool = False
+    ) -> Logits:
+        """A pass of the student's head alone, or of the teacher's, on features from before."""
+        params = self.teacher_params if teacher else self.student_params
+        head = self.model.head.bind(
+            {"params": params["head"], "statistics": self.statistics["head"]}
+        )
+        return head.decode(crops.features, crops.images, noise)
+
     def mentors(self, images: jax.Array) -> list[Output]:
         """One pass of each of the stage's mentors, as they would predict."""
         return [
@@ -63,7 +76,7 @@ class Networks:
         apart = zip(*(jnp.unstack(x.reshape(batch, -1, *x.shape[1:]), axis=1) for x in arrays))
         return [self._output(jax.tree.unflatten(structure, own), images) for own in apart], updated
 
-    def _output(self, cells: Cells, images: jax.Array) -> Output:
+    def _output(self, cells: ModelOutput, images: jax.Array) -> Output:
         size, aligned = (images.shape[1], images.shape[2]), self.model.align_corners
         heads = [upsample(logits, size, aligned) for logits in (cells.logits, *cells.auxiliary)]
         return Output(cells.features, cells.logits, heads)

@@ -10,8 +10,8 @@ from tada_jax.methods.base import Batch, Method, Result
 from tada_jax.methods.networks import Networks, Output
 from tada_jax.methods.supervised import pooled_loss, source_labels
 from tada_jax.models import weights
-from tada_jax.models.base import Segmenter
 from tada_jax.models.projection import Projection
+from tada_jax.models.segmenter import Segmenter
 from tada_jax.ops import augment, contrast, losses, mixing, relabel
 from tada_jax.ops.resize import at_cells
 from tada_jax.taxonomy import PADDING
@@ -60,7 +60,7 @@ class Tada(Method):
     def init(self, model: Segmenter, seed: int) -> weights.Variables:
         if not self.contrast_weight:
             return {}
-        samples = jax.ShapeDtypeStruct((2, model.depth), jnp.float32)
+        samples = jax.ShapeDtypeStruct((2, model.backbone.depth), jnp.float32)
         shapes = weights.shapes_of(Projection(), samples, jax.ShapeDtypeStruct((2,), bool))
         return {"projection": weights.fill(shapes, seed, {})["params"]}
 

@@ -2,34 +2,51 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tada_jax.errors import UserError, suggest
-from tada_jax.models.base import Compute, Segmenter
-from tada_jax.models.deeplab import DeepLab
-from tada_jax.models.dinov2 import Dinov2
+from tada_jax.models.backbones.dinov2 import Dinov2
+from tada_jax.models.backbones.resnet import ResNet
+from tada_jax.models.base import Backbone, Compute, Head
+from tada_jax.models.heads.aspp import Aspp
+from tada_jax.models.heads.patches import PatchDecoder
+from tada_jax.models.heads.pixels import PixelDecoder
+from tada_jax.models.segmenter import Segmenter
+
+HEADS = ("plain", "pixels")
 
 
 class Entry(NamedTuple):
-    build: Callable[..., Segmenter]
+    """A backbone, and how it likes to be trained."""
+
+    backbone: Callable[[Compute], Backbone]
     weights: str  # the default Hugging Face repository; empty for a random start
+    rate: float  # AdamW's, for fine-tuning those weights
+    transformer: bool = False
+
+    @property
+    def stride(self) -> int:
+        return self.backbone(Compute()).stride
 
 
-def _entry(family: type[Segmenter], weights: str, **shape: Any) -> Entry:
-    return Entry(functools.partial(family, **shape), weights)
+def _resnet(weights: str, blocks: tuple[int, ...], bottleneck: bool, **shape: object) -> Entry:
+    build = functools.partial(ResNet, blocks=blocks, bottleneck=bottleneck, **shape)
+    return Entry(build, weights, 3e-4)
+
+
+def _dinov2(weights: str, width: int, blocks: int) -> Entry:
+    return Entry(functools.partial(Dinov2, width=width, blocks=blocks), weights, 3e-5, True)
 
 
 MODELS = {
-    "resnet18": _entry(DeepLab, "timm/resnet18.a1_in1k", blocks=(2, 2, 2, 2), bottleneck=False),
-    "resnet50": _entry(DeepLab, "timm/resnet50.a1_in1k", blocks=(3, 4, 6, 3), bottleneck=True),
-    "resnet101": _entry(DeepLab, "timm/resnet101.tv_in1k", blocks=(3, 4, 23, 3), bottleneck=True),
-    "resnet_tiny": _entry(
-        DeepLab, "", blocks=(1, 1, 1), bottleneck=False, widths=(16, 32, 32), pool=False
-    ),
-    "dinov2_small": _entry(Dinov2, "facebook/dinov2-small", width=384, blocks=12),
-    "dinov2_base": _entry(Dinov2, "facebook/dinov2-base", width=768, blocks=12),
-    "dinov2_large": _entry(Dinov2, "facebook/dinov2-large", width=1024, blocks=24),
-    "dinov2_tiny": _entry(Dinov2, "", width=64, blocks=2),
+    "resnet18": _resnet("timm/resnet18.a1_in1k", (2, 2, 2, 2), False),
+    "resnet50": _resnet("timm/resnet50.a1_in1k", (3, 4, 6, 3), True),
+    "resnet101": _resnet("timm/resnet101.tv_in1k", (3, 4, 23, 3), True),
+    "resnet_tiny": _resnet("", (1, 1, 1), False, widths=(16, 32, 32), pool=False),
+    "dinov2_small": _dinov2("facebook/dinov2-small", 384, 12),
+    "dinov2_base": _dinov2("facebook/dinov2-base", 768, 12),
+    "dinov2_large": _dinov2("facebook/dinov2-large", 1024, 24),
+    "dinov2_tiny": _dinov2("", 64, 2),
 }
 
 
@@ -43,13 +60,25 @@ def build(
     name: str,
     classes: int,
     compute: Compute,
+    head: str = "plain",
     rates: tuple[int, ...] = (6, 12, 18, 24),
     frozen_share: float = 0.0,
     auxiliary: bool = False,
     cosine: bool = False,
+    tile: int = 0,
 ) -> Segmenter:
-    """`rates` and `auxiliary` are a DeepLab's, and `frozen_share` is a DINOv2's."""
-    model = find(name).build(classes, compute, cosine=cosine)
-    if isinstance(model, Dinov2):
-        return model.clone(frozen_blocks=round(frozen_share * model.blocks))
-    return model.clone(rates=tuple(rates), auxiliary=auxiliary)
+    """`rates` and `auxiliary` are a ResNet's, and `frozen_share` is a transformer's."""
+    entry, second = find(name), None
+    backbone = entry.backbone(compute)
+    main: Head
+    if entry.transformer:
+        backbone = backbone.clone(frozen_share=frozen_share)
+        main = PatchDecoder(classes, compute, cosine)
+    else:
+        main = Aspp(classes, compute, tuple(rates), cosine)
+        second = Aspp(classes, compute, tuple(rates)) if auxiliary else None
+    if head == "pixels":
+        if cosine:
+            raise UserError("model.cosine needs --config.model.head=plain.")
+        main = PixelDecoder(classes, compute)
+    return Segmenter(backbone, main, second, tile=tile)

@@ -1,4 +1,4 @@
-"""What the trainer asks of a network."""
+"""What a backbone and a head must offer. A cell is one place in a grid that lies on the image."""
 
 import abc
 import dataclasses
@@ -6,10 +6,6 @@ from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
-
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,47 +37,62 @@ class Compute:
         }
 
 
-class Cells(NamedTuple):
-    """A network's output, on its own grids."""
+class Features(NamedTuple):
+    """A backbone's `[batch, rows, columns, depth]` outputs. XLA drops those that no head reads."""
 
-    features: jax.Array  # [batch, rows, columns, depth], from the backbone
-    logits: jax.Array  # [batch, classes, rows, columns], float32; the grid may be finer
-    auxiliary: tuple[jax.Array, ...] = ()  # the logits of a head that only training uses
+    last: jax.Array
+    earlier: jax.Array  # of the stage before the last, for an auxiliary head
+    levels: jax.Array  # several stages, joined along the depth
 
 
-class Segmenter(nn.Module, abc.ABC):
-    """A `backbone` and a `head`. Only the backbone is pretrained."""
+class Logits(NamedTuple):
+    """A head's float32 `[batch, classes, rows, columns]` outputs."""
 
-    classes: int
+    fine: jax.Array  # the prediction
+    coarse: jax.Array  # on the backbone's grid, before any refining
+
+
+class Backbone(nn.Module, abc.ABC):
     compute: Compute
 
-    align_corners: ClassVar[bool]  # how the logits' grid lies on the image
-    # Regular expressions that turn a PyTorch checkpoint's names into the backbone's, in turn.
+    # Regular expressions that turn a PyTorch checkpoint's names into ours, in turn.
     renames: ClassVar[tuple[tuple[str, str], ...]]
     unused: ClassVar[str]  # matches the checkpoint's names that we have no use for
 
     @abc.abstractmethod
-    def __call__(self, images: jax.Array, groups: int | None = None) -> Cells:
-        """Segments `[batch, height, width, 3]` images in [0, 1].
+    def __call__(self, images: jax.Array, groups: int | None) -> Features:
+        """Takes standardised images. `Segmenter` explains `groups`."""
 
-        Training passes `groups`: image i then shares batch statistics with the images of the same
-        i % groups, so several passes run as one. Without it, running statistics are used.
-        """
+    @property
+    @abc.abstractmethod
+    def stride(self) -> int:
+        """The side of a cell, in pixels."""
 
     @property
     @abc.abstractmethod
     def depth(self) -> int:
-        """The length of a feature vector."""
+        """Of `Features.last`."""
 
     @property
-    def heads(self) -> int:
-        """With the auxiliary one, if there is one."""
-        return 1
+    @abc.abstractmethod
+    def level_weights(self) -> tuple[float, ...]:
+        """For each channel of `Features.levels`, how much a head should lean on it."""
 
     @abc.abstractmethod
     def is_frozen(self, path: tuple[str, ...]) -> bool:
-        """Whether training leaves the parameter at `path` as it is."""
+        """Whether fine-tuning leaves the parameter at `path` as it is."""
 
-    def standardise(self, images: jax.Array) -> jax.Array:
-        scaled = (images - jnp.array(IMAGENET_MEAN)) / jnp.array(IMAGENET_DEVIATION)
-        return scaled.astype(self.compute.dtype)
+    def side_for(self, side: int) -> int:
+        """The nearest height or width that it takes."""
+        return side
+
+
+class Head(nn.Module, abc.ABC):
+    classes: int
+    compute: Compute
+
+    align_corners: ClassVar[bool] = False  # whether the outer cells' centres are the outer pixels
+
+    @abc.abstractmethod
+    def __call__(self, features: Features, images: jax.Array) -> Logits:
+        """`images` are in [0, 1], at the size that the backbone saw."""

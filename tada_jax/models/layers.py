@@ -1,7 +1,8 @@
-"""Convolutions and dense layers, in the forms that XLA runs fastest."""
+"""Convolutions, dense layers and activations, in the forms that XLA runs fastest."""
 
 import functools
 import itertools
+import math
 from typing import Any
 
 import flax.linen as nn
@@ -10,9 +11,14 @@ import jax.numpy as jnp
 
 
 def convolve(
-    x: jax.Array, kernel: jax.Array, platform: str, stride: int = 1, dilation: int = 1
+    x: jax.Array,
+    kernel: jax.Array,
+    platform: str,
+    stride: int = 1,
+    dilation: int = 1,
+    padded: bool = True,
 ) -> jax.Array:
-    """Convolves `[batch, height, width, in]`, padded as PyTorch does.
+    """Convolves `[batch, height, width, in]`, with zeros around it as in PyTorch if `padded`.
 
     The kernel is `[out, size, size, in]`, cuDNN's layout, so that no step has to transpose it.
     """
@@ -20,7 +26,9 @@ def convolve(
     if size == 1:
         return product(x[:, ::stride, ::stride], kernel[:, 0, 0].T)
     if platform == "export":  # the ONNX converter does not know our layout
-        return _plain(x, kernel.transpose(1, 2, 3, 0), stride, dilation, "HWIO")
+        return _plain(x, kernel.transpose(1, 2, 3, 0), stride, dilation, "HWIO", padded)
+    if not padded:
+        return _plain(x, kernel, stride, dilation, padded=False)
     if dilation > 1:
         return _dilated(x, kernel, dilation)
     if stride == 1 or platform != "cpu":
@@ -47,9 +55,14 @@ def _windows(x: jax.Array, size: int, stride: int) -> list[jax.Array]:
 
 
 def _plain(
-    x: jax.Array, kernel: jax.Array, stride: int = 1, dilation: int = 1, layout: str = "OHWI"
+    x: jax.Array,
+    kernel: jax.Array,
+    stride: int = 1,
+    dilation: int = 1,
+    layout: str = "OHWI",
+    padded: bool = True,
 ) -> jax.Array:
-    margins = [((kernel.shape[1] - 1) // 2 * dilation,) * 2] * 2
+    margins = [((kernel.shape[1] - 1) // 2 * dilation * padded,) * 2] * 2
     return jax.lax.conv_general_dilated(
         x, kernel, (stride,) * 2, margins, None, (dilation,) * 2, ("NHWC", layout, "NHWC")
     )
@@ -142,3 +155,28 @@ def relu(x: jax.Array) -> jax.Array:
 
 
 relu.defjvps(lambda tangent, output, _: jnp.where(output > 0, tangent, 0))
+
+
+@jax.custom_jvp
+def gelu(x: jax.Array) -> jax.Array:
+    """In bfloat16 the tanh form, which is exact to within rounding and which cuBLAS fuses."""
+    return jax.nn.gelu(x, approximate=True) if x.dtype == jnp.bfloat16 else x * _normal_cdf(x)
+
+
+def _gelu_tangent(tangent: jax.Array, _: jax.Array, x: jax.Array) -> jax.Array:
+    wide = x.astype(jnp.float32)
+    return tangent * (
+        _normal_cdf(wide) + wide * jnp.exp(-0.5 * wide**2) / (2 * math.pi) ** 0.5
+    ).astype(x.dtype)
+
+
+gelu.defjvps(_gelu_tangent)
+
+
+def _normal_cdf(x: jax.Array) -> jax.Array:
+    """JAX's own goes through erfc, which takes over twice as long on a CPU."""
+    return 0.5 * (1 + jax.lax.erf(x * 0.5**0.5))
+
+
+def layer_norm(x: jax.Array, name: str) -> jax.Array:
+    return nn.LayerNorm(epsilon=1e-6, dtype=x.dtype, name=name)(x)

@@ -12,7 +12,7 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from tada_jax.errors import UserError, some
-from tada_jax.models.base import Segmenter
+from tada_jax.models.segmenter import Segmenter
 
 Variables = dict[str, Any]
 FILE_NAME = "model.safetensors"
@@ -114,10 +114,10 @@ def convert(
     paths = {".".join(path[2:]): path for path in shapes if path[1] == "backbone"}
     converted, misfits = {}, []
     for original, tensor in tensors.items():
-        if re.search(model.unused, original):
+        if re.search(model.backbone.unused, original):
             continue
         name = original
-        for pattern, replacement in model.renames:
+        for pattern, replacement in model.backbone.renames:
             name = re.sub(pattern, replacement, name)
         if name.endswith("kernel"):
             tensor = tensor.T

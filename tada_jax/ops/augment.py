@@ -51,3 +51,20 @@ def blur(images: Images, sigma: PerImage) -> Images:
 
     planes = jnp.einsum("bchw,bjw->bchj", images.transpose(0, 3, 1, 2), kernel(images.shape[2]))
     return jnp.einsum("bih,bchj->bijc", kernel(images.shape[1]), planes)
+
+
+def perturb_features(
+    key: PRNGKeyArray,
+    features: Float[Array, "batch rows columns depth"],
+    dropout: float,
+    restyle: float,
+) -> Float[Array, "batch rows columns depth"]:
+    """Drops a share of each crop's channels, and adds some of another crop's mean feature.
+
+    That mean mostly tells which photo a crop is from, which a classifier must learn to ignore.
+    """
+    drop_key, style_key = jax.random.split(key)
+    kept = jax.random.uniform(drop_key, (len(features), 1, 1, features.shape[-1])) >= dropout
+    amount = restyle * jax.random.normal(style_key, (len(features), 1, 1, 1))
+    other = jnp.roll(features.mean((1, 2), keepdims=True), 1, 0)
+    return features * (kept / (1 - dropout)) + amount * other

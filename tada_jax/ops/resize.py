@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, Shaped, UInt8
+from jaxtyping import Array, ArrayLike, Float, Int, Shaped, UInt8
 
 Length = Any  # an int, or a traced or symbolic one
 
@@ -19,6 +19,22 @@ def upsample(
     down = _interpolation(logits.shape[2], size[0], size[0], align_corners)
     across = _interpolation(logits.shape[3], size[1], size[1], align_corners)
     return jnp.einsum("bcrw,hr->bchw", logits @ across.T, down)
+
+
+def upsample_last(
+    x: Float[Array, "batch rows columns channels"], size: tuple[int, ...]
+) -> Float[Array, "batch height width channels"]:
+    """`upsample` with the channels last, and the corners not aligned."""
+    return resample(
+        x, *(_interpolation(old, new, new, False) for old, new in zip(x.shape[1:], size))
+    )
+
+
+def resample(
+    x: Float[Array, "batch rows columns channels"], down: ArrayLike, across: ArrayLike
+) -> Float[Array, "batch height width channels"]:
+    """Applies a `[height, rows]` matrix and a `[width, columns]` one."""
+    return jnp.einsum("hr,brwd->bhwd", down, jnp.einsum("wc,brcd->brwd", across, x))
 
 
 def label_map(
@@ -58,7 +74,7 @@ def like_opencv(
     (height, width, _), (columns, rows) = image.shape, size
     shrinks = jnp.float32(rows * columns) < jnp.asarray(height, float) * jnp.asarray(width, float)
     down, across = (
-        jnp.where(shrinks, _overlaps(old, new), bicubic(old, new))
+        jnp.where(shrinks, overlaps(old, new), bicubic(old, new))
         for old, new in ((height, rows), (width, columns))
     )
     planes = jnp.matmul(down, image.astype(float).transpose(2, 0, 1), precision="highest")
@@ -76,7 +92,7 @@ def bicubic(old: Length, new: int) -> Float[Array, "new old"]:
     return jnp.where(nearest, weights[..., None], 0).sum(1)
 
 
-def _overlaps(old: Length, new: int) -> Float[Array, "new old"]:
+def overlaps(old: Length, new: int) -> Float[Array, "new old"]:
     """How much of each new pixel each old one covers. In units of 1 / (old new) it is exact."""
     wide = jnp.asarray(old, float)
     start, pixel = jnp.arange(new, dtype=float)[:, None] * wide, jnp.arange(old, dtype=float) * new

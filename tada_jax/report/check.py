@@ -59,7 +59,7 @@ def summary(task: Task, inventory: Inventory, problems: Problems) -> str:
     return "\n\n".join(
         [
             table([("set", "images"), *counts], "<>"),
-            table([("source class", "pixels", "becomes"), *source_rows], "<><"),
+            *[table([("source class", "pixels", "becomes"), *source_rows], "<><")] * bool(sources),
             table([("target class", "val pixels", "kind", "shots"), *target_rows], "<><>"),
         ]
     )

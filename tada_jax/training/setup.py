@@ -12,7 +12,7 @@ from tada_jax.data import task as tasks
 from tada_jax.data.cache import Cache
 from tada_jax.data.streams import Sampling
 from tada_jax.errors import Problems
-from tada_jax.models.base import Segmenter
+from tada_jax.models.segmenter import Segmenter
 from tada_jax.training import devices
 
 
@@ -48,5 +48,8 @@ def sampling(config: ConfigDict) -> Sampling:
 def build_model(config: ConfigDict, classes: int) -> Segmenter:
     settings = config.model
     compute = devices.compute(settings.dtype, settings.remat)
-    shape = {key: settings[key] for key in ("rates", "frozen_share", "auxiliary", "cosine")}
+    shape = {
+        key: settings[key]
+        for key in ("head", "rates", "frozen_share", "auxiliary", "cosine", "tile")
+    }
     return models.build(settings.name, classes, compute, **shape)

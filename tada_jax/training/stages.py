@@ -2,6 +2,7 @@
 
 import dataclasses
 import zlib
+from collections.abc import Mapping
 
 import jax
 import optax
@@ -11,17 +12,19 @@ from ml_collections import ConfigDict
 
 from tada_jax import methods
 from tada_jax.data.batches import Load, batch_at
+from tada_jax.data.feature_crops import FeatureStream
 from tada_jax.data.inventory import Inventory
 from tada_jax.data.streams import open_streams
 from tada_jax.data.task import Task
+from tada_jax.data.views import Viewer
 from tada_jax.errors import UserError
 from tada_jax.inference import pseudo_labels
 from tada_jax.inference.predictor import Predictor
-from tada_jax.methods.base import Batch, Labelling, Stage
+from tada_jax.methods.base import Batch, Labelling, Method, Stage
 from tada_jax.models import weights
-from tada_jax.models.base import Segmenter
+from tada_jax.models.segmenter import Segmenter
 from tada_jax.models.weights import Variables
-from tada_jax.training import loop, optimizer, setup
+from tada_jax.training import features, loop, optimizer, setup
 from tada_jax.training import state as states
 from tada_jax.training.checkpoints import Checkpoints
 from tada_jax.training.devices import Layout
@@ -32,6 +35,11 @@ from tada_jax.workdir import Workdir
 def plan(config: ConfigDict, task: Task, inventory: Inventory) -> list[Stage]:
     """The stages of the config's method, if the task has what they need."""
     stages = methods.build(task.taxonomy, bool(inventory.shots), **config.method).stages()
+    if not task.taxonomy.source and any("source" in stage.method.streams for stage in stages):
+        raise UserError(
+            f"{config.method.name} needs a source, and the task has none. tada_frozen learns from "
+            "shots alone, and so do target, cutmix and dst_cbc from fully labelled images."
+        )
     if not inventory.labelled and any("labelled" in stage.method.streams for stage in stages):
         raise UserError(
             f"{config.method.name} needs fully labelled target images. Give the target a "
@@ -60,6 +68,7 @@ class Trainer:
             return
 
         layout, model = Layout(config.batch), setup.build_model(config, method.classes)
+        model = model.clone(frozen=method.reads_features)
         rates = config.optimizer.to_dict()
         teacher_decay = rates.pop("teacher_decay")
         descent = optimizer.build(steps, **rates, scale=stage.rate, own=method.optimizers())
@@ -71,9 +80,15 @@ class Trainer:
             folder.path.mkdir(parents=True, exist_ok=True)
             (folder.path / "parameters.txt").write_text(overview + "\n")
 
-        labels = self._pseudo_labels(stage.labelling) if stage.labelling else []
-        cache, sampling = setup.open_cache(config), setup.sampling(config)
-        streams = open_streams(method.streams, self.task, self.inventory, cache, sampling, labels)
+        streams: Mapping[str, object]
+        if method.reads_features:
+            streams, state = self._feature_streams(method, model, state)
+        else:
+            labels = self._pseudo_labels(stage.labelling) if stage.labelling else []
+            cache, sampling = setup.open_cache(config), setup.sampling(config)
+            streams = open_streams(
+                method.streams, self.task, self.inventory, cache, sampling, labels
+            )
         seed, size, crop = int(state.seed), config.batch, config.data.crop
 
         def fetch(step: int) -> Batch:
@@ -83,6 +98,21 @@ class Trainer:
         state = layout.replicate(state)
         loop.fit(step, method, state, fetch, steps, config, checkpoints, folder.path)
         sync_global_devices("saved")
+
+    def _feature_streams(
+        self, method: Method, model: Segmenter, state: states.TrainState
+    ) -> tuple[dict[str, FeatureStream], states.TrainState]:
+        """Also measures the features for the head, unless it has been trained on them before."""
+        config, cache = self.config, setup.open_cache(self.config)
+        shape = config.data.cells, model.backbone.stride, model.tile, config.data.crop
+        viewer = Viewer(
+            self.task, self.inventory, cache, setup.sampling(config), *shape, config.seed
+        )
+        variables = {"params": state.frozen, "statistics": state.statistics}
+        streams, measured = features.open_streams(method.streams, viewer, model, variables)
+        if not state.statistics["head"]["mean"].any():
+            state = state._replace(statistics=state.statistics | {"head": measured})
+        return streams, state
 
     def _state(
         self,

@@ -9,7 +9,7 @@ import optax
 
 from tada_jax.methods.base import Batch, Method, Result
 from tada_jax.methods.networks import Networks
-from tada_jax.models.base import Segmenter
+from tada_jax.models.segmenter import Segmenter
 from tada_jax.models.weights import Variables
 from tada_jax.training.state import TrainState, merge
 
@@ -25,10 +25,7 @@ def gradients(
     model: Segmenter, method: Method, state: TrainState, batch: Batch, key: jax.Array
 ) -> tuple[Variables, tuple[Result, Variables]]:
     """The gradient for the student and the extras, the method's result, and the new statistics."""
-    batch = {
-        name: crops._replace(images=crops.images / 255.0, glance=crops.glance / 255.0)
-        for name, crops in batch.items()
-    }
+    batch = {name: crops.scaled() for name, crops in batch.items()}
     mentors = [own | {"params": merge(own["params"], state.frozen)} for own in state.mentors]
 
     def loss(params: Variables) -> tuple[jax.Array, tuple[Result, Variables]]:

@@ -1,0 +1,20 @@
+# Thin leaves. The source knows only plants, and the target tells carrots from weeds.
+source:
+  download: Carrot-Weed (Lameski et al., 2017) is github.com/lameski/rgbweeddetection.
+  root: carrot_weed
+  classes: [soil, weed, crop]
+  merge: {plant: [crop, weed]}
+  ignore: 255
+  train: {images: train/images, labels: train/labels}
+target:
+  download: CWFID (Haug and Ostermann, 2014) is github.com/cwfid/dataset.
+  root: cwfid
+  classes: [soil, crop, weed]
+  ignore: 255
+  train: {images: train/images, labels: train/labels}
+  val: {images: val/images, labels: val/labels}
+map:
+  plant: [crop, weed]
+shots:
+  per_class: 5
+  min_pixels: 300

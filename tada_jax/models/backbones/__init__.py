@@ -1,0 +1,1 @@
+"""The pretrained part of a network: from an image to a grid of features."""

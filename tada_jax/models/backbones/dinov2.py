@@ -1,0 +1,148 @@
+"""DINOv2 (Oquab et al., 2023)."""
+
+from typing import ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from tada_jax.models.base import Backbone, Compute, Features
+from tada_jax.models.layers import Dense, gelu, layer_norm, product, run_block
+from tada_jax.ops.resize import bicubic
+
+PATCH = 14
+PRETRAINED_GRID = 37
+HEAD_WIDTH = 64
+# Of the blocks at each quarter of the depth, and then of the context. Early blocks tell textures
+# apart, which is also how they tell the few shots' photos apart, so they count for less.
+LEVEL_WEIGHTS = (0.5, 0.5, 1.0, 1.0, 1.5)
+CONTEXT_TEMPERATURE = 0.1
+
+
+def uses_cudnn(compute: Compute) -> bool:
+    return compute.platform == "gpu" and compute.dtype == "bfloat16"
+
+
+def attend(
+    query: jax.Array, key: jax.Array, value: jax.Array, tokens: int, compute: Compute
+) -> jax.Array:
+    """`[batch, length, heads, width]` attention. For cuDNN, what lies past `tokens` is filler."""
+    if uses_cudnn(compute):
+        lengths = jnp.full(len(query), tokens, jnp.int32) if tokens < key.shape[1] else None
+        return jax.nn.dot_product_attention(
+            query, key, value, key_value_seq_lengths=lengths, implementation="cudnn"
+        )
+    # Dividing after the product spares a pass over the scores.
+    query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
+    scores = jnp.matmul(query * HEAD_WIDTH**-0.5, key.mT, preferred_element_type=jnp.float32)
+    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+    attended = weights.astype(value.dtype) @ value / weights.sum(-1, keepdims=True)
+    return attended.astype(value.dtype).swapaxes(1, 2)
+
+
+class Block(nn.Module):
+    tokens: int
+    compute: Compute
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        width = x.shape[-1]
+
+        def gain(name: str) -> jax.Array:
+            return self.param(name, nn.initializers.ones, (width,)).astype(x.dtype)
+
+        y = layer_norm(x, "norm1")
+        query, key, value = (
+            Dense(width, name=name)(y).reshape(*x.shape[:2], -1, HEAD_WIDTH)
+            for name in ("query", "key", "value")
+        )
+        y = attend(query, key, value, self.tokens, self.compute).reshape(x.shape)
+        x += gain("gain1") * Dense(width, name="output")(y)
+        y = gelu(Dense(4 * width, name="fc1")(layer_norm(x, "norm2")))
+        return x + gain("gain2") * Dense(width, name="fc2")(y)
+
+
+def context(patches: jax.Array) -> jax.Array:
+    """Each of `[batch, patches, width]` averaged with those like it, anywhere in its image.
+
+    The parts of one object then get nearly the same vector, and so the same class.
+    """
+    wide = patches.astype(jnp.float32)
+    unit = (wide * jax.lax.rsqrt((wide**2).sum(-1, keepdims=True) + 1e-6)).astype(patches.dtype)
+    cosines = jnp.matmul(unit, unit.mT, preferred_element_type=jnp.float32)
+    weights = jnp.exp((cosines - 1) / CONTEXT_TEMPERATURE)
+    mean = weights.astype(patches.dtype) @ patches / weights.sum(-1, keepdims=True)
+    return mean.astype(patches.dtype)
+
+
+class Dinov2(Backbone):
+    width: int
+    blocks: int
+    frozen_share: float = 0.0  # of the blocks, from the first
+
+    unused: ClassVar = r"mask_token$"
+    renames: ClassVar = (
+        (r"^embeddings\.cls_token", "class_token"),
+        (r"^embeddings\.position_embeddings", "positions"),
+        (r"^embeddings\.patch_embeddings\.projection\.weight", "patch_filter"),
+        (r"^embeddings\.patch_embeddings\.projection\.bias", "patch_bias"),
+        (r"^encoder\.layer\.", "block_"),
+        (r"attention\.|mlp\.|\.dense", ""),
+        (r"layer_scale(\d)\.lambda1", r"gain\1"),
+        (r"^layernorm", "norm"),
+        (r"(norm\d?)\.weight", r"\1.scale"),
+        (r"weight$", "kernel"),
+    )
+
+    @nn.compact
+    def __call__(self, images: jax.Array, groups: int | None) -> Features:
+        zeros = nn.initializers.zeros
+        kernel = self.param("patch_filter", zeros, (self.width, PATCH, PATCH, 3))
+        bias = self.param("patch_bias", zeros, (self.width,))
+        class_token = self.param("class_token", zeros, (1, 1, self.width))
+        positions = self.param("positions", zeros, (1, 1 + PRETRAINED_GRID**2, self.width))
+
+        batch, rows, columns = len(images), images.shape[1] // PATCH, images.shape[2] // PATCH
+        patches = images.reshape(batch, rows, PATCH, columns, PATCH * 3).swapaxes(2, 3)
+        x = product(patches.reshape(batch, rows * columns, -1), kernel.reshape(self.width, -1).T)
+        grid = positions[0, 1:].reshape(PRETRAINED_GRID, PRETRAINED_GRID, -1)
+        down, across = (bicubic(PRETRAINED_GRID, side) for side in (rows, columns))
+        grid = jnp.einsum("ri,cj,ijd->rcd", down, across, grid)
+        x += (bias + grid.reshape(rows * columns, -1)).astype(x.dtype)
+        first = (class_token + positions[:, :1]).astype(x.dtype)
+        x = jnp.concatenate([jnp.broadcast_to(first, (batch, 1, self.width)), x], 1)
+        tokens = x.shape[1]
+        if uses_cudnn(self.compute):  # it refuses an odd length, and cuBLAS prefers multiples of 8
+            x = jnp.pad(x, ((0, 0), (0, -tokens % 8), (0, 0)))
+
+        block, outputs = Block(tokens, self.compute, parent=None), []
+        for index in range(self.blocks):
+            x = run_block(self, f"block_{index}", block, x, self.compute.remat)
+            outputs.append(x[:, 1:tokens])
+        norm = nn.LayerNorm(epsilon=1e-6, dtype=x.dtype, name="norm")
+        levels = [norm(outputs[(quarter * self.blocks - 1) // 4]) for quarter in (1, 2, 3, 4)]
+        joined = jnp.concatenate([*levels, context(levels[-1])], -1)
+        grids = (x.reshape(batch, rows, columns, -1) for x in (levels[-1], levels[-2], joined))
+        return Features(*grids)
+
+    @property
+    def stride(self) -> int:
+        return PATCH
+
+    @property
+    def depth(self) -> int:
+        return self.width
+
+    @property
+    def level_weights(self) -> tuple[float, ...]:
+        return tuple(weight for weight in LEVEL_WEIGHTS for _ in range(self.width))
+
+    @nn.nowrap
+    def side_for(self, side: int) -> int:
+        return max(1, round(side / PATCH)) * PATCH
+
+    @nn.nowrap
+    def is_frozen(self, path: tuple[str, ...]) -> bool:
+        """The first blocks, and with them the embeddings beneath."""
+        block = int(path[0].removeprefix("block_")) if path[0].startswith("block_") else 0
+        return path[0] != "norm" and block < round(self.frozen_share * self.blocks)

@@ -1,0 +1,82 @@
+"""A decoder that sees the pixels: features say what a thing is, and pixels where it ends."""
+
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from tada_jax.models.base import Features, Head, Logits
+from tada_jax.models.layers import convolve, gelu, product
+from tada_jax.ops.guided import guided_upsample
+from tada_jax.ops.resize import upsample_last
+
+HIDDEN = 128  # channels on the backbone's grid
+WIDTH = 32  # channels on the fine grid
+# Adam moves every weight by about its rate, so a layer with thousands of inputs would learn far
+# faster than the small ones. Scaling its inputs down evens that out.
+WIDE_INPUT = 0.25
+
+Noise = Callable[[jax.Array], jax.Array]
+
+
+class PixelDecoder(Head):
+    """Gives one cell for every 2x2 pixels, as the sum of two parts.
+
+    The coarse part classifies the backbone's cells, and a guided filter moves its outlines onto
+    the image's edges. The pixel branch is a few small convolutions on the image, which the
+    features scale and shift. It finds what is thinner than a cell.
+    """
+
+    def __call__(self, features: Features, images: jax.Array) -> Logits:
+        return self.decode(features.levels, images)
+
+    @nn.compact
+    def decode(self, levels: jax.Array, images: jax.Array, noise: Noise | None = None) -> Logits:
+        """`noise` perturbs the standardised features."""
+        shape = levels.shape[-1:]
+        mean = self.variable("statistics", "mean", jnp.zeros, shape).value
+        scale = self.variable("statistics", "scale", jnp.ones, shape).value
+        x = (levels - mean) * scale
+        x = (WIDE_INPUT * (noise(x) if noise else x)).astype(self.compute.dtype)
+
+        hidden = gelu(self._linear(x, "hidden_kernel", HIDDEN))
+        hidden += gelu(self._convolve(hidden, "neighbours", HIDDEN))
+        coarse = self._linear(x, "cell_classifier", self.classes)
+        coarse += self._linear(hidden, "hidden_classifier", self.classes)
+
+        folded = _fold(images)
+        colours = sum(jnp.split(folded, 4, -1)) / 4
+        guided = guided_upsample(coarse, colours)
+        detail = self._pixel_branch(x, folded)
+        return Logits(guided + detail.transpose(0, 3, 1, 2), coarse.transpose(0, 3, 1, 2))
+
+    def _pixel_branch(self, features: jax.Array, folded: jax.Array) -> jax.Array:
+        x = nn.relu(self._convolve((folded - 0.45) / 0.225, "first", 24))
+        x = self._convolve(x, "second", WIDTH)
+        gain, shift = (
+            upsample_last(self._linear(features, f"{name}_kernel", WIDTH), x.shape[1:3])
+            for name in ("multiplier", "shift")
+        )
+        x = nn.relu(x * (1 + 0.3 * gain) + 0.3 * shift)
+        x = nn.relu(self._linear(x, "pixel_kernel", WIDTH))
+        return 4 * self._linear(x, "pixel_classifier", self.classes)
+
+    def _linear(self, x: jax.Array, name: str, outputs: int) -> jax.Array:
+        kernel = self.param(name, nn.initializers.zeros, (x.shape[-1], outputs))
+        bias = self.param(f"{name}_bias", nn.initializers.zeros, (outputs,))
+        return product(x, kernel).astype(jnp.float32) + bias
+
+    def _convolve(self, x: jax.Array, name: str, outputs: int) -> jax.Array:
+        """3x3. The border is repeated, so that a crop's edge looks like the rest of an image."""
+        kernel = self.param(f"{name}_filter", nn.initializers.zeros, (outputs, 3, 3, x.shape[-1]))
+        bias = self.param(f"{name}_bias", nn.initializers.zeros, (outputs,))
+        x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), "edge")
+        return convolve(x, kernel, self.compute.platform, padded=False) + bias
+
+
+def _fold(images: jax.Array) -> jax.Array:
+    """Each 2x2 of pixels as 12 channels."""
+    batch, rows, columns = len(images), (images.shape[1] + 1) // 2, (images.shape[2] + 1) // 2
+    even = jax.image.resize(images, (batch, 2 * rows, 2 * columns, 3), "linear", antialias=False)
+    return even.reshape(batch, rows, 2, columns, 6).swapaxes(2, 3).reshape(batch, rows, columns, 12)

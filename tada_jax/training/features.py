@@ -1,0 +1,49 @@
+"""Runs a frozen backbone over a task's views, once, before the first step."""
+
+import functools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from tqdm import tqdm
+
+from tada_jax.data.feature_crops import FeatureStream
+from tada_jax.data.views import View, Viewer
+from tada_jax.models.segmenter import Segmenter
+from tada_jax.models.weights import Variables
+
+SAMPLED = 13  # one cell in so many goes into the statistics
+
+
+def open_streams(
+    names: Sequence[str], viewer: Viewer, model: Segmenter, variables: Variables
+) -> tuple[dict[str, FeatureStream], Variables]:
+    """The streams, and the head's statistics that standardise the target's features."""
+    on_device = jax.device_put(variables)
+    seen: dict[str, list[tuple[View, np.ndarray]]] = {}
+    for name in names:
+        count, views = viewer.views(name)
+        seen[name] = [
+            (view, np.asarray(_levels(model)(on_device, view.image)))
+            for view in tqdm(views, f"features of the {name}", count, delay=1, leave=False)
+        ]
+    of_target = seen["target"] + seen.get("shots", [])  # a shot's image is a target image too
+    streams = {
+        name: FeatureStream(of_target if name == "target" else own, by_class=name != "target")
+        for name, own in seen.items()
+    }
+    cells = [features.reshape(-1, features.shape[-1])[::SAMPLED] for _, features in of_target]
+    sample = np.concatenate(cells, dtype=np.float32)
+    # The floor keeps a channel that hardly varies from being blown up into noise.
+    deviation = np.maximum(deviation := sample.std(0), 0.05 * deviation.mean() + 1e-6)
+    scale = np.float32(model.backbone.level_weights) / deviation
+    return streams, {"mean": sample.mean(0), "scale": scale}
+
+
+@functools.cache
+def _levels(model: Segmenter) -> jax.stages.Wrapped:
+    def run(variables: Variables, image: jax.Array) -> jax.Array:
+        return model.bind(variables).levels(image[None] / 255.0)[0].astype(jnp.float16)
+
+    return jax.jit(run, compiler_options=model.compute.compiler_options)
