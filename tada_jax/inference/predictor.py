@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self, TypedDict
+from typing import Self, TypedDict
 
 import jax
 import numpy as np
@@ -114,7 +114,7 @@ class Predictor:
 
         They stay on the device, in the top left corner of a `canvas_for` the shape.
         """
-        networks = [functools.partial(_network(self.model), member) for member in self.members]
+        networks = [functools.partial(logits_of, self.model, member) for member in self.members]
         aligned = self.model.align_corners
         if len(networks) == len(inputs) == 1 and not (self.views.flip or self.views.window):
             logits = networks[0](inputs[0])
@@ -133,12 +133,6 @@ def canvas_for(shape: tuple[int, ...]) -> tuple[int, ...]:
     """Rounds each side up along 256, 384, 512, 768, 1024, ..., so few programs are compiled."""
     units = [max(256 if side <= 256 else 128, 2 ** ((side - 1).bit_length() - 2)) for side in shape]
     return tuple(side + -side % unit for side, unit in zip(shape, units))
-
-
-@functools.cache
-def _network(model: Segmenter) -> Any:
-    options = model.compute.compiler_options
-    return jax.jit(functools.partial(logits_of, model), compiler_options=options)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))

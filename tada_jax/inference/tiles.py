@@ -1,5 +1,6 @@
 """A network's logits for one image of any size, tile by tile where it is large."""
 
+import functools
 import itertools
 
 import jax
@@ -12,41 +13,53 @@ from tada_jax.models.weights import Variables
 from tada_jax.ops.resize import upsample
 
 
-def logits_of(model: Segmenter, variables: Variables, image: jax.Array) -> jax.Array:
+def logits_of(model: Segmenter, variables: Variables, image: jax.Array | np.ndarray) -> jax.Array:
     """`[classes, rows, columns]` for one RGB image from 0 to 255.
 
     One tile is in memory at a time. Each fades into its neighbours, so no seam shows.
     """
-
-    def network(image: jax.Array) -> jax.Array:
-        return model.bind(variables)(image[None] / jnp.float32(255)).logits
-
     stride = model.backbone.stride
     grid, tile = (tiles.tile_shape(image.shape, side, stride) for side in (0, model.tile))
     if tile == grid:
-        return network(image)[0]
+        return compiled(model)(variables, image)
 
     image = jax.image.resize(image, (grid[0] * stride, grid[1] * stride, 3), "linear", False)
-    places = [tiles.starts(*lengths, model.tile, stride) for lengths in zip(grid, tile)]
     half = stride // 2  # the tiles are joined on a grid of 2x2 pixels
-    shape = tile[0] * half, tile[1] * half
-    down, across = (_fades(np.array(own) * half, length) for own, length in zip(places, shape))
-    each = itertools.product(zip(places[0], down), zip(places[1], across))
-    jobs = [(top, left, rows, columns) for (top, rows), (left, columns) in each]
+    starts = [half * np.array(tiles.starts(*own, model.tile, stride)) for own in zip(grid, tile)]
+    down, across = (zip(own, _fades(own, cells * half)) for own, cells in zip(starts, tile))
+    jobs = [(*row, *column) for row, column in itertools.product(down, across)]
 
-    def add(total: jax.Array, job: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:
-        top, left, rows, columns = job
-        size = (tile[0] * stride, tile[1] * stride, 3)
-        logits = network(jax.lax.dynamic_slice(image, (top * stride, left * stride, 0), size))
-        if logits.shape[2:] != shape:
-            logits = upsample(logits, shape, model.align_corners)
-        corner = (0, top * half, left * half)
-        so_far = jax.lax.dynamic_slice(total, corner, logits.shape[1:])
-        faded = logits[0] * rows[:, None] * columns
-        return jax.lax.dynamic_update_slice(total, so_far + faded, corner), None
+    def add(total: jax.Array, job: tuple) -> jax.Array:
+        top, rows, left, columns = job
+        size = (2 * len(rows), 2 * len(columns), 3)
+        logits = compiled(model)(variables, jax.lax.dynamic_slice(image, (2 * top, 2 * left, 0), size))
+        return _fade_in(total, logits, (0, top, left), rows, columns, model.align_corners)
 
     nothing = jnp.zeros((model.classes, grid[0] * half, grid[1] * half))
-    return jax.lax.scan(add, nothing, tuple(map(jnp.array, zip(*jobs))))[0]
+    if model.compute.platform != "export":  # within a compiled loop, a CPU convolves slowly
+        return functools.reduce(add, jobs, nothing)
+    stacked = tuple(map(jnp.array, zip(*jobs)))
+    return jax.lax.scan(lambda total, job: (add(total, job), None), nothing, stacked)[0]
+
+
+@functools.cache
+def compiled(model: Segmenter) -> jax.stages.Wrapped:
+    """The network, from its variables and one image to that image's logits."""
+
+    def network(variables: Variables, image: jax.Array) -> jax.Array:
+        return model.bind(variables)(image[None] / jnp.float32(255)).logits[0]
+
+    return jax.jit(network, compiler_options=model.compute.compiler_options)
+
+
+@functools.partial(jax.jit, static_argnums=5, donate_argnums=0)
+def _fade_in(
+    total: jax.Array, logits: jax.Array, corner: tuple, rows: jax.Array, columns: jax.Array, aligned: bool
+) -> jax.Array:
+    if logits.shape[1:] != (shape := (len(rows), len(columns))):
+        logits = upsample(logits[None], shape, aligned)[0]
+    so_far = jax.lax.dynamic_slice(total, corner, logits.shape)
+    return jax.lax.dynamic_update_slice(total, so_far + logits * rows[:, None] * columns, corner)
 
 
 def _fades(starts: np.ndarray, length: int) -> list[np.ndarray]:

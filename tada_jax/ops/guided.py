@@ -4,14 +4,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from tada_jax.ops.resize import overlaps, resample, upsample, upsample_last
+from tada_jax.ops.resize import interpolation, overlaps, resample, upsample_last
 
 EPSILON = 1e-3  # colour variances far below this are taken for noise, not for edges
 
 
 def guided_upsample(
     logits: Float[Array, "batch rows columns classes"], guide: Float[Array, "batch height width 3"]
-) -> Float[Array, "batch classes height width"]:
+) -> Float[Array, "batch height width classes"]:
     """Bilinear upsampling, plus what the colours of the `guide` say within each cell.
 
     In each 3x3 of cells, the logits are regressed on the colour. A pixel then moves by that slope
@@ -36,12 +36,15 @@ def guided_upsample(
     covariance = [
         local(colours[..., i, None] * logits) - mean[..., i, None] * mean_logits for i in range(3)
     ]
-    departure = (guide - upsample_last(colours, size)).transpose(0, 3, 1, 2)
-    result = upsample(logits.transpose(0, 3, 1, 2), size, False)
-    for i, row in enumerate(_inverse(variance)):
-        slope = sum(row[..., j, None] * covariance[j] for j in range(3))
-        result += upsample(slope.transpose(0, 3, 1, 2), size, False) * departure[:, i, None]
-    return result
+    slopes = [sum(row[..., j, None] * covariance[j] for j in range(3)) for row in _inverse(variance)]
+    departure = guide - upsample_last(colours, size)
+
+    # Upsampling the logits and three slopes would write four large arrays. So the rows are
+    # upsampled first, and one product for each row upsamples across and sums the four terms.
+    down, across = (interpolation(old, new, new, False) for old, new in zip(grid, size))
+    rows = jnp.einsum("hr,brkc->bhkc", down, jnp.concatenate([logits, *slopes], 2))
+    factors = jnp.pad(departure, ((0, 0), (0, 0), (0, 0), (1, 0)), constant_values=1)
+    return (factors[..., None] * across[:, None]).reshape(*guide.shape[:3], -1) @ rows
 
 
 def _box(cells: int) -> np.ndarray:

@@ -16,8 +16,8 @@ def upsample(
     align_corners: bool,
 ) -> Float[Array, "batch classes height width"]:
     """Bilinear resizing as two matrix products, whose gradient is two more and not a scatter."""
-    down = _interpolation(logits.shape[2], size[0], size[0], align_corners)
-    across = _interpolation(logits.shape[3], size[1], size[1], align_corners)
+    down = interpolation(logits.shape[2], size[0], size[0], align_corners)
+    across = interpolation(logits.shape[3], size[1], size[1], align_corners)
     return jnp.einsum("bcrw,hr->bchw", logits @ across.T, down)
 
 
@@ -26,7 +26,7 @@ def upsample_last(
 ) -> Float[Array, "batch height width channels"]:
     """`upsample` with the channels last, and the corners not aligned."""
     return resample(
-        x, *(_interpolation(old, new, new, False) for old, new in zip(x.shape[1:], size))
+        x, *(interpolation(old, new, new, False) for old, new in zip(x.shape[1:], size))
     )
 
 
@@ -50,7 +50,7 @@ def label_map(
     so memory does not grow with pixels times classes.
     """
     classes, rows, columns = logits.shape
-    across = _interpolation(columns, size[1], canvas[1], align_corners)
+    across = interpolation(columns, size[1], canvas[1], align_corners)
     down = _positions(rows, size[0], canvas[0], align_corners)
 
     def visit(index: Array, so_far: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -99,7 +99,7 @@ def overlaps(old: Length, new: int) -> Float[Array, "new old"]:
     return jnp.maximum(jnp.minimum(start + wide, pixel + new) - jnp.maximum(start, pixel), 0) / wide
 
 
-def _interpolation(cells: int, size: Length, length: Length, align_corners: bool) -> Array:
+def interpolation(cells: int, size: Length, length: Length, align_corners: bool) -> Array:
     distance = _positions(cells, size, length, align_corners)[:, None] - jnp.arange(cells)
     return jnp.maximum(1 - jnp.abs(distance), 0)
 

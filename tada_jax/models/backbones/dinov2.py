@@ -1,5 +1,7 @@
 """DINOv2 (Oquab et al., 2023)."""
 
+import functools
+import math
 from typing import ClassVar
 
 import flax.linen as nn
@@ -32,12 +34,30 @@ def attend(
         return jax.nn.dot_product_attention(
             query, key, value, key_value_seq_lengths=lengths, implementation="cudnn"
         )
-    # Dividing after the product spares a pass over the scores.
-    query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
+    if compute.platform == "cpu" and tokens > 400:  # one head's scores fit in the cache; all do not
+        by_head = tuple(jnp.moveaxis(x, 2, 0) for x in (query, key, value))
+        return jnp.moveaxis(jax.lax.map(lambda head: _attend(*head), by_head), 0, 2)
+    return _attend(*(x.swapaxes(1, 2) for x in (query, key, value))).swapaxes(1, 2)
+
+
+def _attend(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
     scores = jnp.matmul(query * HEAD_WIDTH**-0.5, key.mT, preferred_element_type=jnp.float32)
-    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
-    attended = weights.astype(value.dtype) @ value / weights.sum(-1, keepdims=True)
-    return attended.astype(value.dtype).swapaxes(1, 2)
+    return _weighted_mean(jnp.exp(scores - _row_maxima(jax.lax.stop_gradient(scores))), value)
+
+
+def _row_maxima(x: jax.Array) -> jax.Array:
+    """On a CPU, XLA reduces slowly. Comparing eighths of the rows first leaves it little to do."""
+    length = math.ceil(x.shape[-1] / 8)
+    starts = (min(start, x.shape[-1] - length) for start in range(0, x.shape[-1], length))
+    parts = (x[..., start : start + length] for start in starts)
+    return functools.reduce(jnp.maximum, parts).max(-1, keepdims=True)
+
+
+def _weighted_mean(weights: jax.Array, values: jax.Array) -> jax.Array:
+    """A column of ones makes the product sum the weights too, which spares two passes over them."""
+    extended = jnp.concatenate([values, jnp.ones_like(values[..., :1])], -1)
+    sums = jnp.matmul(weights.astype(values.dtype), extended, preferred_element_type=jnp.float32)
+    return (sums[..., :-1] / sums[..., -1:]).astype(values.dtype)
 
 
 class Block(nn.Module):
@@ -70,9 +90,7 @@ def context(patches: jax.Array) -> jax.Array:
     wide = patches.astype(jnp.float32)
     unit = (wide * jax.lax.rsqrt((wide**2).sum(-1, keepdims=True) + 1e-6)).astype(patches.dtype)
     cosines = jnp.matmul(unit, unit.mT, preferred_element_type=jnp.float32)
-    weights = jnp.exp((cosines - 1) / CONTEXT_TEMPERATURE)
-    mean = weights.astype(patches.dtype) @ patches / weights.sum(-1, keepdims=True)
-    return mean.astype(patches.dtype)
+    return _weighted_mean(jnp.exp((cosines - 1) / CONTEXT_TEMPERATURE), patches)
 
 
 class Dinov2(Backbone):

@@ -47,9 +47,8 @@ class PixelDecoder(Head):
 
         folded = _fold(images)
         colours = sum(jnp.split(folded, 4, -1)) / 4
-        guided = guided_upsample(coarse, colours)
-        detail = self._pixel_branch(x, folded)
-        return Logits(guided + detail.transpose(0, 3, 1, 2), coarse.transpose(0, 3, 1, 2))
+        fine = guided_upsample(coarse, colours) + self._pixel_branch(x, folded)
+        return Logits(fine.transpose(0, 3, 1, 2), coarse.transpose(0, 3, 1, 2))
 
     def _pixel_branch(self, features: jax.Array, folded: jax.Array) -> jax.Array:
         x = nn.relu(self._convolve((folded - 0.45) / 0.225, "first", 24))
