@@ -22,6 +22,7 @@ lint: .venv/with-$(EXTRAS)
 	$(BIN)/python -m pip install --quiet $(PINS) --editable .
 	touch $@
 
+# Without the first pins, since the onnx extra may need an earlier JAX.
 .venv/with-%: .venv/installed
-	$(BIN)/python -m pip install --quiet $(PINS) --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --constraint requirements-extras.txt --editable '.[$*]'
 	touch $@

@@ -13,6 +13,7 @@ import onnxruntime
 
 import tada_jax
 from tada_jax.data import folders
+from tada_jax.data.examples import evenly
 from tada_jax.report.tables import table
 
 
@@ -23,7 +24,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=20, help="of images, spread over the folder")
     options = parser.parse_args()
     files = list(folders.find(options.images.expanduser().absolute(), "*").values())
-    images = [file.image() for file in files[:: max(1, len(files) // options.count)]]
+    images = [file.image() for file in evenly(files, options.count)]
 
     with tempfile.TemporaryDirectory() as folder:
         for suffix in ("onnx", "jax"):

@@ -15,8 +15,8 @@ from benchmarks.step import workload
 from tada_jax import methods, models, recipes
 from tada_jax.methods.base import Batch, Method, Result
 from tada_jax.methods.networks import Networks, Output
-from tada_jax.models.segmenter import Segmenter
 from tada_jax.models.discriminator import Discriminator
+from tada_jax.models.segmenter import Segmenter
 from tada_jax.models.weights import Variables, initial_variables
 from tada_jax.report.tables import table
 from tada_jax.training import devices, optimizer, state, step
@@ -86,7 +86,8 @@ def time_discriminators(model: Segmenter, each: Variables, options: argparse.Nam
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="dinov2_small", choices=models.MODELS)
-    parser.add_argument("--methods", nargs="+", default=methods.METHODS, choices=methods.METHODS)
+    tuned = [name for name in methods.METHODS if name != "tada_frozen"]  # which makes no such pass
+    parser.add_argument("--methods", nargs="+", default=tuned, choices=tuned)
     for name, default in {"crop": 98, "classes": 17, "rounds": 9}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()

@@ -27,7 +27,9 @@ ABLATIONS = {
 
 def parser(description: str | None) -> argparse.ArgumentParser:
     common = argparse.ArgumentParser(description=description)
-    common.add_argument("--seeds", nargs="+", type=int, default=[0], help="they also draw the shots")
+    common.add_argument(
+        "--seeds", nargs="+", type=int, default=[0], help="they also draw the shots"
+    )
     common.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for every run")
     common.add_argument("--workdir", type=Path, default=Path("runs/accuracy"))
     return common

@@ -24,7 +24,9 @@ def main() -> None:
         for task in options.tasks:
             own = Path(__file__).parent / "tasks" / f"{task}.yaml"
             try:
-                each = runs.results(options, options.config, variant, str(own) if own.exists() else task)
+                each = runs.results(
+                    options, options.config, variant, str(own) if own.exists() else task
+                )
                 rows.append([task, variant, *runs.row(each)])
             except UserError as error:  # such as a method that needs a source
                 refusals.append(f"{variant} on {task}: {error}")

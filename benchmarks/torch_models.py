@@ -4,7 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tada_jax.models import base, deeplab, dinov2
+from tada_jax.models import segmenter
+from tada_jax.models.backbones import dinov2, resnet
+from tada_jax.models.heads import aspp
 
 
 class Block(nn.Module):
@@ -37,14 +39,14 @@ class Block(nn.Module):
 
 
 class ResNet(nn.Sequential):
-    def __init__(self, like: deeplab.DeepLab) -> None:
+    def __init__(self, like: resnet.ResNet) -> None:
         super().__init__()
         channels = like.widths[0]
         self.conv1 = nn.Conv2d(3, channels, 7, 2, 3, bias=False)
         self.bn1 = nn.BatchNorm2d(channels)
         self.relu = nn.ReLU(inplace=True)
         self.pool = nn.MaxPool2d(3, 2, 1) if like.pool else nn.Identity()
-        stages = zip(like.blocks, like.widths, deeplab.STRIDES, deeplab.DILATIONS)
+        stages = zip(like.blocks, like.widths, resnet.STRIDES, resnet.DILATIONS)
         for stage, (count, width, stride, dilation) in enumerate(stages, 1):
             blocks = []
             for index in range(count):
@@ -59,10 +61,8 @@ class ResNet(nn.Sequential):
 
 
 class Aspp(nn.ModuleList):
-    def __init__(self, like: deeplab.DeepLab) -> None:
-        super().__init__(
-            nn.Conv2d(like.depth, like.classes, 3, 1, rate, rate) for rate in like.rates
-        )
+    def __init__(self, like: aspp.Aspp, depth: int) -> None:
+        super().__init__(nn.Conv2d(depth, like.classes, 3, 1, rate, rate) for rate in like.rates)
 
     def forward(self, x: Tensor) -> Tensor:
         return sum(conv(x) for conv in self)
@@ -80,8 +80,9 @@ class Transformer(nn.Module):
             image_size=dinov2.PRETRAINED_GRID * dinov2.PATCH,
         )
         self.model = transformers.Dinov2Model(config)
-        self.model.embeddings.requires_grad_(not like.frozen_blocks)
-        self.model.encoder.layer[: like.frozen_blocks].requires_grad_(False)
+        frozen = round(like.frozen_share * like.blocks)
+        self.model.embeddings.requires_grad_(not frozen)
+        self.model.encoder.layer[:frozen].requires_grad_(False)
 
     def forward(self, x: Tensor) -> Tensor:
         grid = [round(side / dinov2.PATCH) for side in x.shape[2:]]
@@ -95,18 +96,18 @@ class NormGelu(nn.LayerNorm):
 
 
 class Decoder(nn.Module):
-    def __init__(self, like: dinov2.Dinov2) -> None:
+    def __init__(self, width: int, classes: int) -> None:
         super().__init__()
-        half, quarter = like.width // 2, like.width // 4
-        self.coarse = nn.Conv2d(like.width, like.classes, 1, bias=False)
+        half, quarter = width // 2, width // 4
+        self.coarse = nn.Conv2d(width, classes, 1, bias=False)
         self.fine = nn.Sequential(
-            nn.ConvTranspose2d(like.width, half, 2, 2, bias=False),
+            nn.ConvTranspose2d(width, half, 2, 2, bias=False),
             NormGelu(half, 1e-6),
             nn.ConvTranspose2d(half, quarter, 2, 2, bias=False),
             NormGelu(quarter, 1e-6),
             nn.Conv2d(quarter, quarter, 3, padding=1, bias=False),
             NormGelu(quarter, 1e-6),
-            nn.Conv2d(quarter, like.classes, 1),
+            nn.Conv2d(quarter, classes, 1),
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -118,15 +119,16 @@ class Decoder(nn.Module):
 class Segmenter(nn.Module):
     """The twin of one of our networks. It returns features and logits, channels first."""
 
-    def __init__(self, like: base.Segmenter) -> None:
+    def __init__(self, like: segmenter.Segmenter) -> None:
         super().__init__()
-        if isinstance(like, deeplab.DeepLab):
-            self.backbone, self.head = ResNet(like), Aspp(like)
+        if isinstance(like.backbone, resnet.ResNet) and isinstance(like.head, aspp.Aspp):
+            self.backbone, self.head = ResNet(like.backbone), Aspp(like.head, like.backbone.depth)
         else:
-            assert isinstance(like, dinov2.Dinov2)
-            self.backbone, self.head = Transformer(like), Decoder(like)
-        self.register_buffer("mean", torch.tensor(base.IMAGENET_MEAN)[:, None, None])
-        self.register_buffer("deviation", torch.tensor(base.IMAGENET_DEVIATION)[:, None, None])
+            assert isinstance(like.backbone, dinov2.Dinov2)
+            self.backbone = Transformer(like.backbone)
+            self.head = Decoder(like.backbone.depth, like.classes)
+        self.register_buffer("mean", torch.tensor(segmenter.IMAGENET_MEAN)[:, None, None])
+        self.register_buffer("deviation", torch.tensor(segmenter.IMAGENET_DEVIATION)[:, None, None])
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         features = self.backbone((images - self.mean) / self.deviation)

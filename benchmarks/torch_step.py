@@ -40,7 +40,7 @@ class Trainer:
         self.align_corners, self.sources = like.align_corners, len(taxonomy.source)
         self.student = torch_models.Segmenter(like).to(device, memory_format=self.layout)
         self.teacher = copy.deepcopy(self.student).requires_grad_(False)
-        self.projection = Projection(like.depth).to(device)
+        self.projection = Projection(like.backbone.depth).to(device)
         self.choices = torch.tensor(taxonomy.choices, device=device).long()
         self.allowed = torch.tensor(taxonomy.allowed, device=device)
         self.loss = getattr(self, method)

@@ -6,7 +6,6 @@ A first run fills the caches of images and of compiled programs. The timed runs 
 import argparse
 import json
 import os
-import re
 import shutil
 import statistics
 import subprocess
@@ -21,6 +20,7 @@ import numpy as np
 
 from tada_jax import config, shipped
 from tada_jax.data import parallel, sizes
+from tada_jax.data.inventory import fingerprints
 from tada_jax.data.streams import open_streams
 from tada_jax.errors import Problems
 from tada_jax.training import setup
@@ -65,30 +65,31 @@ def generate(root: Path, counts: dict[str, int], size: sizes.Size, classes: int)
     return root / "task.yaml"
 
 
-def command(*arguments: object) -> dict[str, float]:
-    """Runs `tada`. Gives the seconds to its first training step and to its end, and its memory."""
+def command(*arguments: object, stop: bool = False) -> dict[str, float]:
+    """Runs `tada`. Gives its seconds and its memory, or with `stop` those to its first step."""
     words = [sys.executable, shipped.ROOT / "run.py", *arguments]
     start, output = time.perf_counter(), b""
-    times: dict[str, float] = {}
     with subprocess.Popen(
         list(map(str, words)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     ) as run:
         assert run.stdout
         while chunk := os.read(run.stdout.fileno(), 4096):
             output = output[-4096:] + chunk
-            if re.search(rb"train:[^\r]*\| *[1-9]\d*/", output):
-                times.setdefault("first step", time.perf_counter() - start)
+            if stop and b"Step 1 of" in output:
+                run.kill()
+                return {"first step": time.perf_counter() - start}
         _, status, usage = os.wait4(run.pid, 0)
     if status:
         sys.exit(output.decode(errors="replace"))
-    return times | {"whole": time.perf_counter() - start, "MB": usage.ru_maxrss / 1000}
+    return {"whole": time.perf_counter() - start, "MB": usage.ru_maxrss / 1000}
 
 
 def open_data(options: argparse.Namespace, settings: list[tuple[str, str]]) -> float:
     """The seconds that `train` spends on listing, checking and caching its training files."""
     start, loaded = time.perf_counter(), config.load_config(options.config, dict(settings))
     task, inventory = setup.survey(loaded, Problems())
-    sampling = setup.sampling(settle(loaded, inventory, None))
+    sampling = setup.sampling(settle(loaded, task, inventory, None))
+    fingerprints(task, inventory)
     open_streams(("source", "target", "shots"), task, inventory, setup.open_cache(loaded), sampling)
     return time.perf_counter() - start
 
@@ -103,13 +104,16 @@ def measure(options: argparse.Namespace, root: Path) -> Iterator[tuple[str, str]
     workdir = root / "run"
     train = ["train", f"--config={options.config}", f"--workdir={workdir}"]
     train += [f"--config.{key}={value}" for key, value in settings]
-    yield "first step, compiling", f"{command(*train)['first step']:.1f} s"
+    one_step = [*train, "--config.log_every=1"]
+    yield "first step, compiling", f"{command(*one_step, stop=True)['first step']:.1f} s"
     shutil.rmtree(workdir)
     if options.pause:
         input("Warm. Press Enter when the machine is quiet.\n")
 
-    warm = command(*train)
+    warm = command(*one_step, stop=True)
     yield "first step, compilation cache warm", f"{warm['first step']:.1f} s"
+    shutil.rmtree(workdir)
+    warm = command(*train)
     yield "host memory of training", f"{warm['MB']:.0f} MB"
     logged = [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]
     step = statistics.mean(1000 / line["steps_per_second"] for line in logged[1:] or logged)

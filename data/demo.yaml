@@ -1,4 +1,4 @@
-# Generated street scenes: from a video game's look to dusk, with all three kinds of mismatch.
+# The task of streets.yaml without its poles and wires. Workdirs of format 1 name it.
 source:
   scenes: game
   train: 200

@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import io
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -94,6 +95,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         else:
             others.append(word)
     arguments = vars(parser().parse_args(others))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name need not be valid text
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.unraisablehook = _report_unraisable
     try:
         run(arguments.pop("command"), arguments, overrides)

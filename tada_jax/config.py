@@ -27,6 +27,8 @@ def base(task: str) -> ConfigDict:
             "data": {
                 "source_size": (1280, 720),
                 "target_size": (1024, 512),
+                "source_range": AUTO,
+                "target_range": AUTO,
                 "crop": 512,
                 "score_size": (),
                 "shots": "",
@@ -73,7 +75,7 @@ def base(task: str) -> ConfigDict:
 def load_config(name: str | Path, overrides: Mapping[str, object] | None = None) -> ConfigDict:
     """Runs `get_config` of the file or shipped config `name[:variant]`, then applies overrides."""
     file, colon, variant = str(name).rpartition(":")
-    if not colon or os.sep in variant:
+    if not colon or "/" in variant or "\\" in variant or variant.endswith(".py"):  # as in C:/x.py
         file, variant = str(name), ""
     if file.endswith((".yaml", ".yml")):
         raise UserError(f"{file} is a task file. Pass --config=custom --config.task={file}.")
@@ -114,7 +116,7 @@ def override(config: ConfigDict, overrides: Mapping[str, object]) -> ConfigDict:
 # What a key that is AUTO takes instead, where that is not text.
 _AUTO_TYPES: dict[str, Any] = {"steps": 0, "batch": 0, "checkpoint_every": 0, "data.crop": 0}
 _AUTO_TYPES |= {"keep_checkpoints": 0, "data.source_size": (), "data.target_size": ()}
-_AUTO_TYPES |= {"data.cells": 0}
+_AUTO_TYPES |= {"data.cells": 0, "data.source_range": (0.0,), "data.target_range": (0.0,)}
 
 
 def _parse(key: str, text: str, current: Any) -> Any:

@@ -1,7 +1,14 @@
 """Lets the command that began a run in an earlier release go on with it."""
 
+import os
+import zlib
+
 from ml_collections import ConfigDict
 
+from tada_jax.data.assets import Asset, File
+from tada_jax.data.examples import Example
+from tada_jax.data.inventory import Inventory, digest
+from tada_jax.data.tfds import Record
 from tada_jax.workdir import Workdir
 
 
@@ -11,6 +18,7 @@ def as_begun(config: ConfigDict, run: Workdir) -> ConfigDict:
         return config
     config = ConfigDict(config.to_dict(), type_safe=False)
     config.model.update(head="plain", tile=0)
+    config.data.update({key: earlier.data[key] for key in ("source_range", "target_range")})
     if (earlier.method.name, config.method.name) == ("tada_plus", "tada_frozen"):
         config.method, config.optimizer = earlier.method, earlier.optimizer
         config.model.frozen_share = earlier.model.frozen_share
@@ -21,3 +29,24 @@ def as_begun(config: ConfigDict, run: Workdir) -> ConfigDict:
             {key: earlier.data[key] for key in ("source_size", "target_size", "crop")}
         )
     return config
+
+
+def fingerprints(inventory: Inventory, run: Workdir) -> dict[str, str]:
+    """Those of format 1, which knew most files only by their names and sizes."""
+    if run.format > 1:
+        return {}
+
+    def likeness(asset: Asset) -> object:
+        if isinstance(asset, File):
+            return os.path.getsize(asset.place)
+        return os.path.basename(asset.place) if isinstance(asset, Record) else asset.place
+
+    def files(examples: list[Example]) -> object:
+        return [(e.name, likeness(e.image), e.mask and likeness(e.mask)) for e in examples]
+
+    masks = dict.fromkeys(shot.example.mask for shot in inventory.shots)
+    return {
+        "source files": digest(files(inventory.source)),
+        "target files": digest(files(inventory.target)),
+        "shots' masks": digest([zlib.crc32(mask.read()) for mask in masks if mask]),
+    }

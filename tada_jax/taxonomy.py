@@ -73,6 +73,8 @@ class Taxonomy:
 
 def distinct_colour(index: int) -> Colour:
     """A colour for a class that was given none. Neighbouring indices lie far apart in hue."""
+    if index == 0:  # usually the background, which should not outshine what lies on it
+        return 90, 90, 105
     rgb = colorsys.hsv_to_rgb(index * 0.618 % 1, (0.85, 0.5)[index % 2], 1 - index % 3 * 0.2)
     red, green, blue = (round(255 * value) for value in rgb)
     return red, green, blue

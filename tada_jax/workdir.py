@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +12,10 @@ import filelock
 from ml_collections import ConfigDict
 
 from tada_jax import config as configs
+from tada_jax import outputs
 from tada_jax.data import task as tasks
+from tada_jax.data.colours import Reading
+from tada_jax.data.description import Domain
 from tada_jax.errors import UserError, some, suggest
 from tada_jax.taxonomy import Taxonomy
 
@@ -84,10 +88,13 @@ class Workdir:
         return version
 
     def config(self) -> ConfigDict:
-        _ = self.format  # raises unless it is one of ours
-        return configs.from_json(
+        version = self.format
+        config = configs.from_json(
             {k: v for k, v in self.read("config.json").items() if k != "format"}
         )
+        if version == 1:  # which read 16 bits as their full range
+            config.data.source_range = config.data.target_range = (0.0, 65535.0)
+        return config
 
     def earlier_config(self) -> ConfigDict | None:
         """The config of the run to resume, if any. Raises rather than risk others' files."""
@@ -109,7 +116,12 @@ class Workdir:
         task = tasks.load(config.task, config.data_root)
         if task.taxonomy.target != self.taxonomy().target:
             raise UserError(f"{self.path} learned other classes than those of {config.task}.")
-        return task
+        return task.with_ranges(config.data.source_range, config.data.target_range)
+
+    def reading(self) -> Reading:
+        """How the target's images were read in training."""
+        bands = tuple(self.read("classes.json").get("bands", ()))
+        return Reading(bands, self.config().data.target_range)
 
     def results(self) -> dict[str, Any]:
         """Empty until the run is scored."""
@@ -119,17 +131,22 @@ class Workdir:
         """What stands for each class in the target's own masks: an id, or red, green and blue."""
         return self.read("classes.json")["values"]
 
-    def begin(self, identity: Identity, values: object, stages: dict[str, int]) -> None:
-        version = self.format if self.earlier_config() else FORMAT  # a run keeps its format
+    def begin(self, identity: Identity, target: Domain, stages: dict[str, int]) -> None:
+        resumed = self.earlier_config()
+        version = self.format if resumed else FORMAT  # a run keeps its format
         self.write("config.json", {"format": version} | identity.config.to_dict())
-        self.write("classes.json", dataclasses.asdict(identity.taxonomy) | {"values": values})
+        files = {"values": target.classes.encoding.first_values, "bands": target.reading.bands}
+        self.write("classes.json", dataclasses.asdict(identity.taxonomy) | files)
         self.write("shots.json", identity.shots)
-        self.write("data.json", identity.fingerprints)
+        self.write("data.json", (self.read("data.json") if resumed else {}) | identity.fingerprints)
         self.write("stages.json", stages)
 
     def refuse_another_run(self, identity: Identity) -> None:
         config, taxonomy, shots, fingerprints = identity
         before, now = configs.flatten(self.config()), configs.flatten(config)
+        stored = self.read("data.json")
+        if _is_moved(before["model.weights"], now["model.weights"], stored, fingerprints):
+            now["model.weights"] = before["model.weights"]
         changes = [
             f"{key} was {before.get(key)!r} and is {now.get(key)!r}"
             for key in sorted(before.keys() | now.keys())
@@ -137,12 +154,13 @@ class Workdir:
         ]
         if dataclasses.replace(self.taxonomy(), colours=taxonomy.colours) != taxonomy:
             changes.append("the classes or their map have changed")
-        stored = self.read("shots.json")
-        if moved := [name for name in stored | shots if stored.get(name) != shots.get(name)]:
+        used = self.read("shots.json")
+        if moved := [name for name in used | shots if used.get(name) != shots.get(name)]:
             changes.append(f"the shots of {some(moved)} have changed")
-        stored = self.read("data.json")
         changes += [
-            f"the {name} have changed" for name in stored if stored[name] != fingerprints[name]
+            f"the {name} have changed"
+            for name in stored
+            if stored[name] != fingerprints.get(name, stored[name])
         ]
         if changes:
             raise UserError(
@@ -168,6 +186,14 @@ class Workdir:
             raise UserError(f"{self.path / name} is not valid JSON: {error}.") from error
 
     def write(self, name: str, value: Any) -> None:
-        part = self.path / f".{name}.part"
-        part.write_text(json.dumps(value, indent=1, ensure_ascii=False) + "\n", "utf-8")
-        part.replace(self.path / name)
+        text = json.dumps(value, indent=1, ensure_ascii=False) + "\n"
+        with outputs.atomic(self.path / name) as file:
+            # A file name that is not UTF-8 becomes JSON's own escapes, and reads back the same.
+            file.write(text.encode(errors="backslashreplace"))
+
+
+def _is_moved(before: str, now: str, stored: dict[str, str], current: dict[str, str]) -> bool:
+    """Whether two values of `model.weights` may be the same weights. Their digests settle it."""
+    if "pretrained weights" in stored.keys() & current.keys():
+        return True
+    return os.path.isabs(before) and os.path.basename(before) == os.path.basename(now)

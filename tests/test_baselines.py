@@ -13,7 +13,8 @@ from tada_jax.data.batches import Crops
 from tada_jax.methods import dual_mixing
 from tada_jax.methods.networks import Networks
 from tada_jax.models import weights
-from tada_jax.models.base import Cells, Compute, Segmenter
+from tada_jax.models.base import Compute
+from tada_jax.models.segmenter import ModelOutput
 from tada_jax.ops import mixing, style
 from tada_jax.taxonomy import PADDING, UNLABELLED, Taxonomy
 from tada_jax.training import optimizer
@@ -23,8 +24,8 @@ TAXONOMY = Taxonomy(("a", "b"), ("x", "y", "z"), ((2,), (0, 1)))
 KEY = jax.random.key(0)
 
 
-class Pixelwise(Segmenter):
-    align_corners, depth, heads, is_frozen = True, 4, 2, None
+class Pixelwise(nn.Module):
+    align_corners, heads, compute = True, 2, Compute()
 
     @nn.compact
     def __call__(self, images, groups=None):
@@ -32,7 +33,7 @@ class Pixelwise(Segmenter):
         features = (images - 0.5) @ params["backbone"]
         heads = (features @ matrix for matrix in (params["head"]["classifier"], params["second"]))
         main, second = (head.transpose(0, 3, 1, 2) for head in heads)
-        return Cells(features, main, (second,))
+        return ModelOutput(features, main, (second,))
 
 
 def network(seed):
@@ -48,7 +49,7 @@ def crops(seed, values):
     return Crops(images, labels, np.zeros(2, np.uint8), np.ones(2, bool), images[:, ::2, ::2])
 
 
-MODEL, STUDENT, TEACHER = Pixelwise(C, Compute()), network(0), network(1)
+MODEL, STUDENT, TEACHER = Pixelwise(), network(0), network(1)
 MENTORS = [network(2), network(3)]
 SOURCE, SHOTS = crops(0, [0, 1, UNLABELLED]), crops(1, [1, UNLABELLED])
 LABELLED, PSEUDO = crops(2, [0, 1, 2, UNLABELLED]), crops(3, [0, 2, UNLABELLED])

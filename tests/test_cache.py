@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from trees import ROOT, save
 
+from tada_jax.data import contents
 from tada_jax.data.assets import Asset
 from tada_jax.data.cache import Entry
 from tada_jax.errors import UserError
@@ -22,6 +23,7 @@ def test_the_cache_is_lossless_and_decodes_once(farm, tmp_path, monkeypatch, cap
 
     monkeypatch.setattr(Asset, "image", None)
     monkeypatch.setattr(Asset, "mask", None)
+    monkeypatch.setattr(contents, "of_image", None)
     moved = (tmp_path / "cache").rename(tmp_path / "moved")
     assert farm.batches(data__cache=moved) == uncached
 
@@ -88,10 +90,23 @@ def test_a_cache_that_will_not_fit_is_refused_before_decoding(farm, tmp_path, mo
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda f: f.unlink(), lambda f: f.write_bytes(f.read_bytes()[:200])]
+    "damage",
+    [
+        lambda f: f.unlink(),
+        lambda f: f.write_bytes(f.read_bytes()[:200]),
+        lambda f: f.write_text(""),
+    ],
 )
 def test_a_run_outlives_its_cache(farm, tmp_path, damage):
     load = farm.streams(data__cache=tmp_path / "cache")["source"].images[0]
     for file in (tmp_path / "cache").iterdir():
         damage(file)
     np.testing.assert_array_equal(load(), farm.read("old/images/0.png"))
+    assert farm.batches(data__cache=tmp_path / "cache") == farm.batches(data__cache="off")
+
+
+def test_entries_are_read_without_compiling_python(farm, monkeypatch):
+    """Python 3.11.0 to 3.11.7 may crash if several threads do."""
+    expected = farm.batches()
+    monkeypatch.setattr("ast.literal_eval", None)
+    assert farm.batches() == expected

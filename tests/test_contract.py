@@ -34,10 +34,13 @@ def test_it_trains_resumes_exactly_and_evaluates(method, model, farm, tmp_path, 
     monkeypatch.setattr(dst_cbc, "ROUNDS", 2)
     monkeypatch.setattr(iast, "ROUNDS", iast.ROUNDS[:1])
     settings = {"steps": 2, "log_every": 1, "checkpoint_every": 1, "data__labelled": 2}
+    # The plain heads, which compile sooner, where the method can do with them.
+    settings |= {} if method in ("tada_frozen", "tada_plus") else {"model__head": "plain"}
     config = farm.config(method, model, **settings | SETTINGS.get(method, {}))
     run = Workdir(tmp_path / "run")
     results, whole = tada_jax.train(config, run.path), networks(run)
-    assert 0 <= results["miou"] <= 100
+    truth = np.ravel([farm.read(file) for file in farm.root.glob("new/val_labels/*")])
+    assert np.sum(results["confusion"], 1).tolist() == np.bincount(truth)[:4].tolist()
 
     for name, (steps, last) in zip(run.stages, whole):
         stage = run.stage(name)
@@ -48,7 +51,8 @@ def test_it_trains_resumes_exactly_and_evaluates(method, model, farm, tmp_path, 
         before = Checkpoints(stage.checkpoints).network()[1]
         for part in ("backbone", "head"):
             moved = jax.tree.map(np.not_equal, before["params"][part], last["params"][part])
-            assert any(leaf.any() for leaf in jax.tree.leaves(moved))
+            is_frozen = (method, part) == ("tada_frozen", "backbone")
+            assert any(leaf.any() for leaf in jax.tree.leaves(moved)) != is_frozen
 
     shutil.rmtree(run.path / "pseudo_labels", ignore_errors=True)
     (run.path / "results.json").unlink()

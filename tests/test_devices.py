@@ -23,6 +23,18 @@ SETTINGS = {
 }
 
 
+# JAX gives the hosts 300 s to end together. Here they get 3, and scoring takes longer than that.
+SLOW_SCORING = """
+import functools, sys, time, jax
+from tada_jax import cli
+from tada_jax.commands.scoring import Scorer
+join, conclude = jax.distributed.initialize, Scorer.conclude
+jax.distributed.initialize = functools.partial(join, shutdown_timeout_seconds=3)
+Scorer.conclude = lambda *arguments: time.sleep(5) or conclude(*arguments)
+cli.main(sys.argv[1:])
+"""
+
+
 def start(farm, workdir, count, *extra, **settings):
     arguments = farm.arguments(workdir, VARIANT, **(SETTINGS | settings))
     return trees.start([*arguments, *extra], JAX_NUM_CPU_DEVICES=str(count))
@@ -52,7 +64,10 @@ def test_four_devices_then_two_give_what_one_gives(on_one_device, tmp_path):
     assert_same_weights(tmp_path, reference)
 
 
-def test_two_processes_give_what_one_gives(on_one_device, tmp_path):
+def test_two_processes_give_what_one_gives_however_long_scoring_takes(
+    on_one_device, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(trees, "PROGRAM", [trees.PROGRAM[0], "-c", SLOW_SCORING])
     farm, reference = on_one_device
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

@@ -7,7 +7,6 @@ import shlex
 import subprocess
 import sys
 import tomllib
-from concurrent.futures import ThreadPoolExecutor
 
 import downloads
 import numpy as np
@@ -16,7 +15,7 @@ import yaml
 from trees import ROOT, TINY, blocks, photo, save
 
 import tada_jax
-from benchmarks import accuracy, comparison
+from benchmarks import comparison
 from tada_jax import cli, config, recipes
 from tada_jax.data import description
 from tada_jax.errors import Problems
@@ -26,7 +25,7 @@ STORIES = [["docs/tutorial.md", "docs/using.md", "docs/workdir.md", "README.md"]
 PAGES = [f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md"))]
 STORIES += [[page] for page in PAGES if page not in STORIES[0]]
 SMALLER = {
-    "accuracy": "--seeds 0 --variants source",
+    "suite": "--seeds 0 --variants source --tasks camvid_kitti",
     "comparison": "",
     "exports": "--workdir tiny --images photos",
     "methods": "--model dinov2_tiny --crop 32 --rounds 1 --methods target",
@@ -96,13 +95,12 @@ def test_the_examples_run(story, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setenv("XDG_CACHE_HOME", str(config.cache_home().parent))  # a benchmark moves it
     monkeypatch.setattr(tada_jax, "load_config", tiny_config)
-    monkeypatch.setattr(accuracy, "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
     monkeypatch.setattr(comparison, "TABLES", {k: v[:1] for k, v in comparison.TABLES.items()})
 
     for language, code in (example for page in story for example in examples(page)):
         if language == "python":
             exec(code, {})
-        elif language == "yaml" and code.startswith("source:"):
+        elif language == "yaml" and "shots:" in code:
             (tmp_path / "task.yaml").write_text(code)
         elif language == "yaml":  # a part of a task
             fields, problems = yaml.load(code, yaml.BaseLoader), Problems()

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from PIL import Image
+from trees import save
 
 from tada_jax import Predictor, cli, models
 from tada_jax.data import sizes
-from tada_jax.models.deeplab import DeepLab
 from tada_jax.ops import resize
 
 
@@ -32,12 +32,20 @@ def open_onnx(file):
     return lambda image: (*session.run(["labels", "confidence"], {"image": image}), names)
 
 
-@pytest.mark.parametrize("model", ["resnet_tiny", "dinov2_tiny"])
-def test_both_files_agree_with_predict_at_any_size(model, farm, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("variant", "settings"),
+    [
+        ("oracle,resnet_tiny", {"model__head": "plain"}),
+        ("tada_frozen,dinov2_tiny", {"model__tile": 70, "data__target_size": "126,84"}),
+    ],
+)
+def test_both_files_agree_with_predict_at_any_size(variant, settings, farm, tmp_path, monkeypatch):
     # With the stem's pooling, as the pretrained ResNets have.
-    shape = {"blocks": (1, 1, 1), "bottleneck": True, "widths": (8, 8, 8)}
-    monkeypatch.setitem(models.MODELS, "resnet_tiny", models._entry(DeepLab, "", **shape))
-    workdir = farm.train(tmp_path / "run", f"oracle,{model}", steps=40, checkpoint_every=40)
+    monkeypatch.setitem(
+        models.MODELS, "resnet_tiny", models._resnet("", (1, 1, 1), True, widths=(8, 8, 8))
+    )
+    settings = {"steps": 40, "checkpoint_every": 40} | settings
+    workdir = farm.train(tmp_path / "run", variant, **settings)
     predictor, photo = Predictor.load(workdir), Image.open(farm.root / "new/val/0.png")
     for suffix, opener in {"jax": open_jax, "onnx": open_onnx}.items():
         if suffix == "onnx":
@@ -59,3 +67,19 @@ def test_the_exported_resizing_is_opencvs(size):
     errors = np.abs(resize.like_opencv(jnp.asarray(image), size) - sizes.resize_image(image, size))
     assert errors.max() <= 1
     assert errors.mean() < (0.15 if size == (30, 20) else 0.005)  # halving has many ties
+
+
+def test_an_export_keeps_the_scaling_of_deep_images(farm, tmp_path):
+    for file in [*farm.root.glob("new/images/*"), *farm.root.glob("new/val/*")]:
+        save(file, farm.read(file)[..., 0] + np.uint16(7700))
+    workdir = farm.train(tmp_path / "run", "oracle,resnet_tiny", steps=40, checkpoint_every=40)
+    raw = farm.read("new/val/0.png")
+    expected = Predictor.load(workdir)(farm.root / "new/val/0.png")
+    assert len(np.unique(expected)) > 1
+    np.testing.assert_array_equal(Predictor.load(workdir)(raw), expected)
+    for suffix, opener in {"jax": open_jax, "onnx": open_onnx}.items():
+        if suffix == "onnx":
+            pytest.importorskip("jax2onnx")
+        cli.main(["export", f"--workdir={workdir}", f"--out={tmp_path}/model.{suffix}"])
+        labels = opener(tmp_path / f"model.{suffix}")(np.dstack([raw] * 3).astype(np.float32))[0]
+        assert (labels == expected).mean() >= 0.999

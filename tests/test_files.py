@@ -84,9 +84,11 @@ BINARY_MASKS = {
     "RGBA": with_alpha(np.dstack([MARKED * 255] * 3)),
     "16-bit": MARKED * np.uint16(65535),
     "palette": paletted(MARKED, [[0, 0, 0], [128, 0, 0]]),
+    "inverting palette": paletted(MARKED * 255, np.arange(256)[::-1, None].repeat(3, 1)),
     "palette, white first": paletted(1 - MARKED, [[255] * 3, [0] * 3]),
 }
 SHOT_MASKS = BINARY_MASKS | {
+    "half-transparent red": with_alpha(MARKED[..., None] * np.uint8([255, 0, 0]), MARKED * 128),
     "red": MARKED[..., None] * np.uint8([255, 0, 0]),
     "black on a clear palette entry": paletted(1 - MARKED, [[0] * 3, [255] * 3], transparency=1),
     "red on a clear palette entry": paletted(1 - MARKED, [[255, 0, 0], [9] * 3], transparency=1),
@@ -118,8 +120,11 @@ def test_two_class_masks_may_use_1_or_255(tmp_path, form, on):
         (BY_ID, cv2.GaussianBlur(IDS, (3, 3), 0), "a.png", "smoothed"),
         (BY_COLOUR, cv2.resize(COLOURS[LABELS], (96, 64)), "a.png", "smoothed"),
         (BY_COLOUR, COLOURS[LABELS], "a.webp", "lossily"),
-        (Binary(0), cv2.GaussianBlur(MARKED * 255, (3, 3), 0), "a.png", "smoothed"),
-        (Binary(0), MARKED * 0, "a.png", "marks no pixel"),
+        (Binary(0), LABELS, "a.png", "two classes.*shots.labels"),
+        (Binary(0), COLOURS[LABELS], "a.png", "two classes"),
+        (Binary(0), with_alpha(COLOURS[LABELS], (LABELS > 0) * 255), "a.png", "two classes"),
+        (BY_ID, cv2.GaussianBlur(IDS, (0, 0), 1.5), "a.png", "smoothed"),
+        (BY_ID, np.int16([0, 7, -9999])[LABELS], "a.tif", "holds -9999, which neither"),
         (BY_ID, COLOURS[LABELS], "a.png", "is in colour"),
     ],
 )
@@ -165,11 +170,6 @@ def test_a_truncated_image_is_an_error(tmp_path, name, kept):
     (tmp_path / name).write_bytes(whole[: int(kept * len(whole))])
     with pytest.raises(UserError, match=f"{name}: cannot be read"):
         file.image()
-
-
-def test_12_bit_values_in_a_16_bit_image_are_not_read_as_black(tmp_path):
-    with pytest.raises(UserError, match="fit in 12 bits"):
-        written(tmp_path, SMOOTH * np.uint16(16)).image()
 
 
 def test_an_image_over_the_limit_is_refused_from_its_header(tmp_path):

@@ -16,10 +16,17 @@ from trees import ROOT, save
 uv = pytest.importorskip("uv")
 ALL = os.environ.get("INSTALLS") == "all"
 CASES = [("wheel", "3.13"), ("git", "3.11")] + [("wheel", "3.11"), ("git", "3.13")] * ALL
+AGREES = """
+import numpy as np, onnxruntime
+from PIL import Image
+image, mask = (np.array(Image.open(name)) for name in ("photo.jpg", "masks/photo.png"))
+labels, _ = onnxruntime.InferenceSession("model.onnx").run(None, {"image": image})
+assert (labels == mask).mean() > 0.99
+"""
 
 
 @pytest.mark.parametrize(("form", "python"), CASES)
-def test_it_runs_the_demo_and_predicts(form, python, tmp_path):
+def test_it_runs_the_demo_predicts_and_exports(form, python, tmp_path):
     env = os.environ | {
         "PYENV_VERSION": python,
         "UV_SYSTEM_CERTS": "1",
@@ -41,7 +48,7 @@ def test_it_runs_the_demo_and_predicts(form, python, tmp_path):
     )
     if form == "wheel":
         run(uv.find_uv_bin(), "build", "--wheel", "--out-dir", tmp_path, source)
-        (package,) = tmp_path.glob("*.whl")
+        (package,) = (wheel.as_uri() for wheel in tmp_path.glob("*.whl"))
     else:
         run("git", "init", folder=source)
         run("git", "add", ".", folder=source)
@@ -57,14 +64,27 @@ def test_it_runs_the_demo_and_predicts(form, python, tmp_path):
             folder=source,
         )
         package = f"git+{source.as_uri()}"
-    run(uv.find_uv_bin(), "pip", "install", "-p", "env/bin/python", package)
+    run(
+        uv.find_uv_bin(),
+        "pip",
+        "install",
+        "-p",
+        "env/bin/python",
+        f"tada-jax[onnx] @ {package}",
+        "onnxruntime",
+    )
     shutil.rmtree(source)
 
-    save(tmp_path / "photo.jpg", np.zeros((64, 128, 3), np.uint8))
+    save(
+        tmp_path / "photo.jpg",
+        np.random.default_rng(0).integers(256, size=(64, 128, 3), dtype="u1"),
+    )
     run(
         "env/bin/tada", "train", "--config=demo", "--workdir=run", *["--config.steps=2"] * (not ALL)
     )
     run("env/bin/tada", "predict", "--workdir=run", "--images=photo.jpg", "--out=masks")
+    run("env/bin/tada", "export", "--workdir=run", "--out=model.onnx")
+    run("env/bin/python", "-c", AGREES)
     assert json.loads((tmp_path / "run/results.json").read_text())["miou"] > (70 if ALL else 0)
     assert Image.open(tmp_path / "masks/photo.png").size == (128, 64)
     assert any(tmp_path.glob("env/lib/*/site-packages/tada_jax/report/page.html"))

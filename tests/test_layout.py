@@ -8,11 +8,11 @@ LAYERS = [
     ["commands"],
     ["report"],
     ["training", "inference"],
-    ["recipes", "workdir"],
+    ["recipes", "workdir", "migration"],
     ["methods"],
     ["models"],
     ["data", "ops", "config"],
-    ["taxonomy", "shipped"],
+    ["taxonomy", "shipped", "outputs"],
     ["errors"],
 ]
 

@@ -8,7 +8,8 @@ import sys
 import pytest
 from trees import PROGRAM, finish, start
 
-from tada_jax import cli
+from tada_jax import UserError, cli
+from tada_jax.models import weights
 from tada_jax.training import devices
 
 TRAIN = "train --workdir={tmp}/run --config.task={task} --config=custom"
@@ -25,6 +26,10 @@ PREDICT = "predict --workdir={run} --out={tmp}/out --images={farm}/new/val"
         (f"{TRAIN} --config.data_root={{tmp}}/nowhere", "There is no folder"),
         (f"{TRAIN} --config.optimizer.name=adam", "Did you mean 'adamw'"),
         (f"{TRAIN} --config.model.weights=w.safetensors", "takes a .safetensors file"),
+        (f"{TRAIN} --config.model.weights=me/my--model", "cannot download"),
+        (f"{TRAIN} --config=C:/x.py", "'C:/x.py' is neither a file"),
+        (f"{TRAIN} --config.model.head=plain", "tada_frozen needs"),
+        (f"{TRAIN} --config.data.target_range=9,1", "value of black"),
         (f"{TRAIN} --workdir={{task}}", "cannot write to"),
         (f"{TRAIN}:dual_mixng", "Did you mean 'dual_mixing'"),
         (f"{TRAIN}:mme", "--config.data.labelled=N"),
@@ -104,3 +109,12 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "--overlay" in done.stdout
     assert imported & {"tada_jax.cli", "jax", "numpy", "ml_collections"} == {"tada_jax.cli"}
+
+
+def test_a_dropped_download(monkeypatch):
+    def drop(*_):
+        raise type("RemoteProtocolError", (Exception,), {})("peer closed connection")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", drop)
+    with pytest.raises(UserError, match=r"cannot download .*RemoteProtocolError"):
+        weights.read("some/model")

@@ -13,7 +13,7 @@ from trees import PROGRAM, save
 
 import tada_jax
 from tada_jax import Predictor, cli
-from tada_jax.inference import evaluate, predictor
+from tada_jax.inference import evaluate, predictor, tiles
 from tada_jax.inference.views import Views
 from tada_jax.taxonomy import Taxonomy
 
@@ -159,7 +159,7 @@ def test_predict_takes_many_sizes_with_few_programs_and_names_bad_files(trained,
     for index, shape in enumerate(shapes):
         save(tmp_path / f"in/sub/{index}.jpg", np.zeros(shape, np.uint8))
     (tmp_path / "in/broken.png").write_text("?")
-    network = predictor._network(Predictor.load(trained[1]).model)
+    network = tiles.compiled(Predictor.load(trained[1]).model)
     before = network._cache_size(), predictor._label_map._cache_size()
     with pytest.raises(SystemExit, match=r"broken\.png: cannot be read"):
         predict(trained[1], tmp_path / "in", tmp_path / "out")

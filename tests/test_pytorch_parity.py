@@ -14,13 +14,13 @@ from tada_jax.data.batches import Crops
 from tada_jax.errors import UserError
 from tada_jax.models import weights
 from tada_jax.models.base import IMAGENET_DEVIATION, IMAGENET_MEAN, Compute
-from tada_jax.models.deeplab import DeepLab
-from tada_jax.models.dinov2 import Dinov2
 from tada_jax.taxonomy import PADDING
 from tada_jax.training import optimizer, state, step
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
+
+GPU = Compute(platform="gpu")
 
 
 def pretrained(name):
@@ -47,11 +47,12 @@ def images_of(*shape):
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])
 def test_pretrained_resnet_matches_transformers_once_dilated(name):
     model, variables, tensors = pretrained(name)
+    shape = model.backbone
     original = transformers.ResNetModel(
         transformers.ResNetConfig(
-            depths=list(model.blocks),
-            layer_type="bottleneck" if model.bottleneck else "basic",
-            hidden_sizes=[width * (4 if model.bottleneck else 1) for width in model.widths],
+            depths=list(shape.blocks),
+            layer_type="bottleneck" if shape.bottleneck else "basic",
+            hidden_sizes=[width * (4 if shape.bottleneck else 1) for width in shape.widths],
         )
     ).eval()
 
@@ -76,14 +77,18 @@ def test_pretrained_resnet_matches_transformers_once_dilated(name):
     assert_close(jax.jit(model.apply)(variables, images).features, expected, 1e-4)
 
 
-@pytest.mark.parametrize("shape", [(70, 98), (14, 560)])
+@pytest.mark.parametrize("shape", [(70, 98), (14, 560), (280, 308)])
 def test_pretrained_dinov2_matches_transformers(shape):
     model, variables, _ = pretrained("dinov2_small")
     original = transformers.Dinov2Model.from_pretrained("facebook/dinov2-small")
     images, scaled = images_of(1, *shape)
-    expected = original(scaled).last_hidden_state[:, 1:].detach().numpy()
-    features = jax.jit(model.apply)(variables, images).features
-    assert_close(features.reshape(expected.shape), expected, 1e-4)
+    blocks = original(scaled, output_hidden_states=True).hidden_states
+    levels = [original.layernorm(blocks[index])[0, 1:] for index in (3, 6, 9, 12)]
+    unit = torch.nn.functional.normalize(levels[-1])
+    levels.append(torch.softmax(unit @ unit.T / 0.1, 1) @ levels[-1])
+    found = jax.jit(lambda v, x: model.bind(v).levels(x))(variables, images)
+    for ours, theirs in zip(np.split(np.asarray(found), 5, -1), levels, strict=True):
+        assert_close(ours.reshape(theirs.shape), theirs.detach().numpy(), 1e-4)
 
 
 @pytest.mark.parametrize(
@@ -91,9 +96,9 @@ def test_pretrained_dinov2_matches_transformers(shape):
     [
         (
             "tada",
-            DeepLab(5, Compute(platform="gpu"), (1, 1, 2, 1), True, (8, 8, 8, 8), rates=(1, 3)),
+            Segmenter(ResNet(GPU, (1, 1, 2, 1), True, (8, 8, 8, 8)), Aspp(5, GPU, (1, 3))),
         ),
-        ("tada_plus", Dinov2(5, Compute(remat=True), 64, 2)),
+        ("tada_plus", models.build("dinov2_tiny", 5, Compute(remat=True))),
     ],
 )
 def test_a_whole_step_agrees_with_pytorch(name, model):

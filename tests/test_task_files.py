@@ -8,6 +8,8 @@ from trees import TASK
 from tada_jax.data import task as tasks
 from tada_jax.errors import UserError
 
+ALIASES = "means:\n  a0: &a0 [x]\n"
+ALIASES += "".join(f"  a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(12))
 SAME = {
     "CRLF": TASK.replace("\n", "\r\n").encode(),
     "byte-order mark": TASK.encode("utf-8-sig"),
@@ -64,8 +66,17 @@ def test_ways_to_write_a_colour(farm, colour):
         ("shots: {per_class: 2}", "", "no shots for 'crop', 'weed', 'stone'"),
         ("images: val/*, labels: val_labels", "images: images/*, labels: labels", "6 evaluation"),
         ("stone: 3", ", ".join(f"c{i}: {i}" for i in range(300, 600)), "limit of 254"),
+        ("shots: {per_class: 2}", "means: " + "[" * 600 + "]" * 600, "more than 20 deep"),
+        ("shots: {per_class: 2}", ALIASES, "more than 100,000 values"),
+        ("shots: {per_class: 2}", "means: &a [*a]", "more than 100,000 values"),
+        ("shots:", "#" * 10**6 + "\nshots:", "limit of 1 MB"),
+        ("  root: new", "  root: new\n  colours: {soil: [[]]}", "has no value"),
+        ("  root: new", "  root: new\n  bands: [0, 1, 2]", "counted from 1"),
+        ("per_class: 2", "per_class: " + "9" * 5000, "whole number"),
+        ("labels: val_labels/*", "labels: coco.json", "annotation files"),
         (TASK, "", "expected `key: value` pairs"),
     ],
+    ids=lambda text: text[:30],
 )
 def test_a_mistake_is_named(farm, old, new, message):
     farm.edit(old, new)
@@ -86,7 +97,13 @@ def test_a_renamed_copy_of_a_training_image_is_found_in_val(farm):
 
 
 @pytest.mark.parametrize(
-    "listing", [b"1\n3\n", b"\xef\xbb\xbf3.png\r\n\r\n1.PNG", b" images\\1.png\t\n./images/3.png\n"]
+    "listing",
+    [
+        b"/images/1.png /labels/1.png\n3.png,7",
+        b"1\n3\n",
+        b"\xef\xbb\xbf3.png\r\n\r\n1.PNG",
+        b" images\\1.png\t\n./images/3.png\n",
+    ],
 )
 def test_a_list_narrows_a_split(farm, listing):
     (farm.root / "old/some.txt").write_bytes(listing)

@@ -3,9 +3,9 @@
 import downloads
 import pytest
 
+from tada_jax.data import inventory
 from tada_jax.data import task as tasks
 from tada_jax.data.cache import Cache
-from tada_jax.data.inventory import find_leaks
 from tada_jax.errors import Problems, UserError
 
 tfds = pytest.importorskip("tensorflow_datasets")
@@ -75,7 +75,9 @@ def test_overlapping_slices_of_a_split_are_found(root, val, leaks):
         return tasks.load(str(root / "task.yaml"), str(root)).target.examples("train", False)
 
     problems = Problems()
-    find_leaks(images(val), images("train[:1]"), problems)
+    scored, training = images(val), images("train[:1]")
+    contents = inventory.read(scored + training, Cache(None), problems)
+    inventory.find_leaks(scored, training, contents, problems)
     assert bool(problems.found) == leaks
 
 

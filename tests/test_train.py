@@ -1,5 +1,6 @@
 """`train` and `check`, end to end."""
 
+import itertools
 import json
 import shutil
 
@@ -44,8 +45,10 @@ def test_a_resumed_run_equals_an_unbroken_one(farm, tmp_path, monkeypatch):
     whole = farm.train(tmp_path / "whole", "tada,resnet_tiny", **settings)
     assert steps[0]._cache_size() == 2
 
+    done = itertools.count()
+
     def interrupt(log, report):
-        if log._bar.n == 5:
+        if next(done) == 5:
             raise KeyboardInterrupt
         add(log, report)
 

@@ -1,5 +1,6 @@
 """A workdir is never mixed or overwritten, and a stored one opens."""
 
+import errno
 import json
 import pickle
 import shutil
@@ -8,10 +9,11 @@ import zipfile
 import jax
 import numpy as np
 import pytest
-from trees import LEARNED, ROOT, Farm, finish, logged, save, start
+from trees import LEARNED, ROOT, Farm, assert_same_run, finish, logged, save, start
 
 import tada_jax
-from tada_jax import Predictor
+from tada_jax import Predictor, migration, outputs
+from tada_jax.models import weights
 from tada_jax.workdir import FORMAT, Workdir
 
 
@@ -27,7 +29,12 @@ def stamps(workdir):
         (None, {"data__shots": 1}, "the shots of crop, weed, stone have changed"),
         (lambda farm: farm.edit("stone", "rock"), {}, "classes or their map have changed"),
         (lambda farm: farm.edit("soil: 0, plant: 1", "soil: 1, plant: 0"), {}, "label values"),
-        (lambda farm: [f.unlink() for f in farm.root.glob("old/*/0.png")], {}, "source files"),
+        (
+            lambda farm: save(f := farm.root / "old/labels/0.png", farm.read(f)[::-1]),
+            {},
+            "or labels",
+        ),
+        (lambda farm: [f.unlink() for f in farm.root.glob("old/*/0.png")], {}, "source images"),
         (
             lambda farm: [save(f, farm.read(f)[::-1]) for f in farm.root.glob("new/labels/*")],
             {},
@@ -109,3 +116,91 @@ def test_a_stored_workdir_of_each_format_predicts_and_resumes_without_pickle(tmp
     (run / "config.json").write_text(json.dumps(config | {"format": FORMAT + 1}))
     with pytest.raises(tada_jax.UserError, match="Upgrade tada-jax"):
         Predictor.load(run)
+
+
+@pytest.mark.parametrize("model", ["dinov2_tiny", "resnet_tiny"])
+def test_a_run_of_format_1_predicts_what_it_did_and_its_command_resumes_it(model, tmp_path):
+    """The archive holds half-finished runs of `custom` with no method named, from that release."""
+    zipfile.ZipFile(ROOT / "tests/workdirs/format-1-unfinished.zip").extractall(tmp_path)
+    run, then = tmp_path / model, json.loads((tmp_path / f"{model}.json").read_text())
+    labels, confidence = Predictor.load(run).with_confidence(tmp_path / "farm/new/val/0.png")
+    assert (labels == then["labels"]).mean() > 0.995
+    np.testing.assert_allclose(confidence[::4, ::4], then["confidence"], atol=0.02)
+
+    settings = then["settings"] | {"task": tmp_path / "farm/task.yaml"}
+    results = tada_jax.train(tada_jax.load_config(then["config"], settings), run)
+    assert logged(run)[-1] == pytest.approx(then["last"], rel=0.03, abs=0.003)
+    assert results["miou"] == pytest.approx(then["miou"], abs=1)
+    assert tada_jax.train(tada_jax.load_config(then["config"], settings), run) == results
+
+
+def test_the_demo_of_format_1_keeps_its_task(tmp_path):
+    run, earlier = (
+        Workdir(tmp_path),
+        tada_jax.load_config("demo", {"task": "demo", "data.crop": 64}),
+    )
+    run.write("config.json", {"format": 1} | earlier.to_dict())
+    run.write("results.json", {})
+    config = migration.as_begun(tada_jax.load_config("demo"), run)
+    assert (config.task, config.data.crop, config.model.head) == ("demo", 64, "plain")
+
+
+@pytest.mark.parametrize("name", ["run [v2]", "a*b? 100%|#1", "caf\udce9"])
+def test_any_folder_can_be_a_workdir(trained, farm, tmp_path, name):
+    run = farm.train(tmp_path / name / "run", **LEARNED)
+    assert_same_run(run, trained[1])
+    assert_same_run(shutil.copytree(trained[1], tmp_path / name / "copy"), trained[1])
+
+
+def test_saving_files_anew_changes_nothing_and_editing_them_does(trained, farm, tmp_path):
+    """BMP files have the same size, whatever they show."""
+    run, before = shutil.copytree(trained[1], tmp_path / "run"), Workdir(trained[1]).results()
+    for file in list(farm.root.rglob("*.png")):
+        save(file.with_suffix(".bmp"), farm.read(file))
+        file.unlink()
+    assert tada_jax.train(farm.config(**LEARNED), run) == before
+
+    for file in farm.root.glob("new/val/*"):
+        save(file, farm.read(file)[::-1])
+    results = tada_jax.train(farm.config(**LEARNED), run)
+    assert results["miou"] == tada_jax.evaluate(run)["miou"] < before["miou"] - 20
+    save(file := farm.root / "old/labels/1.bmp", np.roll(farm.read(file), 8, 1))
+    with pytest.raises(tada_jax.UserError, match="source images or labels have changed"):
+        tada_jax.train(farm.config(**LEARNED), run)
+
+
+def test_weights_may_move_but_not_change(farm, tmp_path, monkeypatch):
+    initial = weights.initial_variables
+    monkeypatch.setattr(
+        weights, "initial_variables", lambda model, _, seed: initial(model, "", seed)
+    )
+    (first := tmp_path / "a.safetensors").write_text("some weights")
+    run = farm.train(tmp_path / "run", model__weights=first)
+    shutil.rmtree(run / "checkpoints/4")
+    farm.train(run, model__weights=(moved := first.rename(tmp_path / "b.safetensors")))
+    assert Predictor.load(run).step == 4
+    moved.write_text("more weights")
+    with pytest.raises(SystemExit, match="pretrained weights have changed"):
+        farm.train(run, model__weights=moved)
+
+
+def test_a_name_that_is_not_utf_8_is_scored_and_reported(farm, tmp_path):
+    for folder in ("val", "val_labels"):
+        (farm.root / f"new/{folder}/0.png").rename(farm.root / f"new/{folder}/caf\udce9.png")
+    farm.check()
+    assert "caf\udce9" in Workdir(run := farm.train(tmp_path / "run")).results()["images"]
+    assert "caf?" in tada_jax.write_report(run).read_text()
+
+
+def test_evaluate_prints_the_scores_of_a_read_only_workdir(trained, monkeypatch, capsys):
+    tada_jax.evaluate(trained[1])
+    expected = capsys.readouterr().out.split("Step")[-1]
+
+    def refuse(_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr(outputs, "atomic", refuse)
+    tada_jax.evaluate(trained[1])
+    out, error = capsys.readouterr()
+    assert out.endswith(expected)
+    assert "not saved" in error

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from PIL import Image
 
+import tada_jax
 from tada_jax import Predictor, cli, config
 from tada_jax.data.batches import batch_at
 from tada_jax.data.streams import Sampling, open_streams
@@ -21,7 +22,7 @@ ROOT = Path(__file__).parent.parent
 PROGRAM = [sys.executable, ROOT / "run.py"]
 LEARNED = {"steps": 150, "log_every": 50, "checkpoint_every": 50}
 TINY = {"steps": 4, "log_every": 2, "checkpoint_every": 2, "data.crop": 32, "model.rates": 1}
-TINY |= {"data.source_size": "48,32", "data.target_size": "48,32"}
+TINY |= {"data.cells": 3200, "data.source_size": "48,32", "data.target_size": "48,32"}
 
 TASK = """\
 source:
@@ -86,6 +87,9 @@ class Farm:
     def settings(self, **settings):
         named = {key.replace("__", "."): value for key, value in settings.items()}
         return {"task": self.file} | TINY | named
+
+    def check(self, **settings):
+        tada_jax.check(self.config(**settings), self.root.parent / "sheet.png")
 
     def config(self, variant="tada_plus", model="resnet_tiny", **settings):
         return config.load_config(f"custom:{variant},{model}", self.settings(**settings))

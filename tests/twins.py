@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 from tada_jax.models import weights
-from tada_jax.models.deeplab import DeepLab
+from tada_jax.models.heads.aspp import Aspp
 
 # transformers renames these when it loads a checkpoint.
 ON_DISK = {"q_proj": "query", "k_proj": "key", "v_proj": "value", "o_proj": "output"}
@@ -14,22 +14,22 @@ DECODER = {"first_norm": "1", "second_norm": "3", "norm": "5"}
 def ours(model, tensors):
     """`tensors` has the keys of the twin's state dict."""
     arrays = {name: tensor.detach().numpy() for name, tensor in tensors.items()}
-    prefix = "backbone." if isinstance(model, DeepLab) else "backbone.model."
+    prefix = "backbone." if isinstance(model.head, Aspp) else "backbone.model."
     backbone = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
     for loaded, stored in ON_DISK.items():
         backbone = {name.replace(loaded, stored): array for name, array in backbone.items()}
     shapes = weights.shapes_of(model, jax.ShapeDtypeStruct((1, 28, 28, 3), np.float32))
     variables = weights.fill(shapes, 0, weights.convert(model, backbone, shapes, "the twin"))
     head = {k.removeprefix("head."): v for k, v in arrays.items() if k.startswith("head.")}
-    variables["params"]["head"] = (_aspp if isinstance(model, DeepLab) else _decoder)(model, head)
+    variables["params"]["head"] = (_aspp if isinstance(model.head, Aspp) else _decoder)(model, head)
     return variables
 
 
 def _aspp(model, head):
-    rates = range(len(model.rates))
+    rates = range(len(model.head.rates))
     kernels = np.stack([head[f"{rate}.weight"] for rate in rates]).transpose(2, 0, 3, 4, 1)
     return {
-        "classifier": kernels.reshape(model.depth, -1, model.classes),
+        "classifier": kernels.reshape(model.backbone.depth, -1, model.classes),
         "bias": np.stack([head[f"{rate}.bias"] for rate in rates]),
     }
 

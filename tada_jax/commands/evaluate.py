@@ -2,20 +2,23 @@
 
 import contextlib
 import dataclasses
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Unpack
 
 from tada_jax import config as configs
 from tada_jax.commands.scoring import Results, Scorer
+from tada_jax.data import inventory
 from tada_jax.data import task as tasks
-from tada_jax.data.inventory import find_leaks
-from tada_jax.data.labels import Example, Translated
+from tada_jax.data.cache import Cache
+from tada_jax.data.examples import Example
+from tada_jax.data.labels import Translated
 from tada_jax.errors import Problems, UserError, suggest
 from tada_jax.inference.predictor import Options, Predictor
 from tada_jax.report import tables
 from tada_jax.taxonomy import UNLABELLED
-from tada_jax.training import devices, settle
+from tada_jax.training import devices, settle, setup
 from tada_jax.workdir import Workdir
 
 KEYS = ("task", "data_root", "data.cache", "data.target_size", "data.score_size")
@@ -42,7 +45,7 @@ def evaluate(
     if configs.AUTO in (now[key] for key in changed - {"data.cache"}):
         raise UserError("evaluate takes a size, as in 1024,512, and not auto.")
     task = run.task(config)
-    examples = _examples(task, split.removeprefix("target."))
+    examples = _examples(task, split.removeprefix("target."), setup.open_cache(config))
 
     devices.announce()
     predictor = Predictor.load(workdir, **options)
@@ -50,12 +53,15 @@ def evaluate(
     scorer = Scorer(config, task, examples, predictor.views)
     results = scorer.score(predictor, _in_source(task) if split.startswith("source.") else None)
     if split == "val" and not options and changed <= {"data_root", "data.cache"}:
-        results = scorer.store(run, predictor, results)
+        try:
+            results = scorer.store(run, predictor, results)
+        except OSError as error:
+            print(f"The scores are not saved in {run.path}: {error.strerror}.", file=sys.stderr)
     print(tables.score_table(results, predictor.taxonomy))
     return results
 
 
-def _examples(task: tasks.Task, split: str) -> list[Example]:
+def _examples(task: tasks.Task, split: str, cache: Cache) -> list[Example]:
     known = [*task.target.splits, *(f"source.{name}" for name in task.source.splits)]
     if split not in known and split != "val":
         raise UserError(f"the task has no split '{split}'. {suggest(split, known)}")
@@ -67,9 +73,9 @@ def _examples(task: tasks.Task, split: str) -> list[Example]:
     training = [(task.source, "train"), (task.target, "train"), (task.target, "labelled")]
     for domain, name in training if split in ("val", "test") else ():
         with contextlib.suppress(UserError):  # this machine need not have the training images
-            find_leaks(
-                examples, domain.examples(name, False) if name in domain.splits else [], problems
-            )
+            others = domain.examples(name, False) if name in domain.splits else []
+            contents = inventory.read([*examples, *others], cache, Problems())
+            inventory.find_leaks(examples, others, contents, problems)
     problems.raise_any()
     return examples
 

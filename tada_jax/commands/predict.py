@@ -6,12 +6,12 @@ from typing import NamedTuple, Unpack
 import jax
 import numpy as np
 from PIL import Image
-from PIL.PngImagePlugin import PngInfo
 
 from tada_jax.data import parallel
 from tada_jax.errors import Problems
-from tada_jax.inference.jobs import SOFTWARE, Job, plan
+from tada_jax.inference.jobs import Job, plan
 from tada_jax.inference.predictor import Options, Predictor
+from tada_jax.outputs import Outputs, as_png
 from tada_jax.report import pictures
 from tada_jax.taxonomy import palette
 from tada_jax.training import devices
@@ -45,28 +45,29 @@ def predict(
     """
     suffixes = ["", *[".overlay"] * overlay, *[".confidence"] * confidence]
     jobs = plan(Path(images).expanduser(), Path(out).expanduser().resolve(), suffixes)
+    written = {path for _, paths in jobs for path in paths}
+    outputs = Outputs(sorted(written))
     devices.announce()
-    predictor, problems, mark = Predictor.load(workdir, **options), Problems(), PngInfo()
+    predictor, problems = Predictor.load(workdir, **options), Problems()
     colours, values = predictor.taxonomy.colours, Workdir(workdir).values() if ids else None
-    mark.add_text("Software", SOFTWARE)
 
     def read(job: Job) -> tuple[list[np.ndarray], _Pending]:
-        image = job[0].image()
+        image = job[0].image(predictor.reading)
         return predictor.inputs(image), _Pending(
             job[1], image.shape[:2], image if overlay else None
         )
 
     def write(job: _Pending) -> None:
         labels, *sure = (np.asarray(canvas)[: job.shape[0], : job.shape[1]] for canvas in job.maps)
-        outputs = [_own_values(labels, values) if values else _indexed(labels, palette(colours))]
+        drawn = [_own_values(labels, values) if values else _indexed(labels, palette(colours))]
         if job.image is not None:
-            outputs.append(pictures.with_legend(job.image, labels, predictor.classes, colours))
-        outputs += [Image.fromarray((255 * p + 0.5).astype(np.uint8)) for p in sure]
-        job.paths[0].parent.mkdir(parents=True, exist_ok=True)
-        for picture, path in zip(outputs, job.paths):
-            part = path.with_name(f".{path.name}.part")
-            picture.save(part, "PNG", compress_level=1, pnginfo=mark)
-            part.replace(path)
+            drawn.append(pictures.with_legend(job.image, labels, predictor.classes, colours))
+        drawn += [Image.fromarray((255 * p + 0.5).astype(np.uint8)) for p in sure]
+        for picture, path in zip(drawn, job.paths):
+            outputs.write(path, as_png(picture))
+        for kind in ("overlay", "confidence"):  # an earlier one would not match the new mask
+            if (path := job.paths[0].with_suffix(f".{kind}.png")) not in written:
+                outputs.remove(path)
 
     # Reading, computing and writing overlap.
     computed = (

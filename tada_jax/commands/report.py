@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tada_jax import config as configs
 from tada_jax.errors import UserError
+from tada_jax.outputs import Outputs
 from tada_jax.report import formats, page, runs
 from tada_jax.workdir import Workdir
 
@@ -27,16 +28,17 @@ def write_report(
     if idle := (overrides or {}).keys() - {"task", "data_root"}:
         raise UserError(f"report cannot change {min(idle)}, only task and data_root.")
 
+    tables = {end: out.with_name(f"{out.stem}-table{end}") for end in (".md", ".csv", ".tex")}
+    outputs = Outputs([out, *tables.values()])
     above = os.path.commonpath([folder.parent for folder in folders])
     workdirs_by_name = {str(folder.relative_to(above)): Workdir(folder) for folder in folders}
     settings = [configs.override(w.config(), overrides or {}) for w in workdirs_by_name.values()]
     read = [runs.read(*named, config) for named, config in zip(workdirs_by_name.items(), settings)]
 
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_text(page.render(read), "utf-8", "replace")
+    outputs.write(out, page.render(read).encode(errors="replace"))
     print(f"Wrote {out}")
     if rows := runs.results_table(read):
         for suffix, text in formats.each(rows).items():
-            out.with_name(f"{out.stem}-table{suffix}").write_text(text, "utf-8", "replace")
+            outputs.write(tables[suffix], text.encode(errors="replace"))
         print(f"Wrote its table as {out.stem}-table.md, .csv and .tex")
     return out

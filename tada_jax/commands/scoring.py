@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from tada_jax import outputs
 from tada_jax.data import inventory
-from tada_jax.data.labels import Example
+from tada_jax.data.examples import Example, evenly
 from tada_jax.data.task import Task
+from tada_jax.errors import Problems
 from tada_jax.inference import evaluate
 from tada_jax.inference.predictor import Predictor
 from tada_jax.inference.views import Views
@@ -31,9 +33,11 @@ class Scorer:
         self._images = [cache.images(examples, size) for size in sizes]
         self._labels = cache.labels(examples, config.data.score_size or None)
         cache.build([entry for entries in (*self._images, self._labels) for entry in entries])
-        masks = inventory.checksums(examples)
-        measure = [inventory.files(examples), masks, config.data.score_size, task.means]
-        self._digest = inventory.digest(measure)
+        contents = inventory.read(examples, cache, problems := Problems())
+        inventory.compare_palettes(examples, contents, problems)
+        problems.raise_any()
+        files, values = inventory.summary(examples, contents), task.target.classes.encoding.values
+        self._digest = inventory.digest([files, values, config.data.score_size, task.means])
 
     def score(self, predictor: Predictor, only: Collection[int] | None = None) -> Results:
         """`only` lists the classes that the labels can show, if that is not all."""
@@ -65,12 +69,13 @@ class Scorer:
     def store(self, run: Workdir, predictor: Predictor, results: Results) -> Results:
         taxonomy, tiles = predictor.taxonomy, []
         colours, pairs = palette(taxonomy.colours), list(zip(self._images[0], self._labels))
-        for entry, truth in pairs[:: max(1, len(pairs) // 4)][:4]:
+        for entry, truth in evenly(pairs, 4):
             image = np.array(entry.load())
             tiles.append((entry.example.name, pictures.thumbnail(image)))
             tiles.append(("truth", colours[pictures.thumbnail(truth.load())]))
             tiles.append(("prediction", colours[pictures.thumbnail(predictor(image))]))
-        pictures.sheet(tiles, 3, taxonomy.target, taxonomy.colours).save(run.path / "examples.png")
+        with outputs.atomic(run.path / "examples.png") as file:
+            file.write(outputs.as_png(pictures.sheet(tiles, 3, taxonomy.target, taxonomy.colours)))
         stages = before["stages"] if self._is_current(before := run.results(), predictor) else {}
         results |= {"split": self._digest, "stages": stages}
         run.write("results.json", results)

@@ -8,9 +8,10 @@ from ml_collections import ConfigDict
 
 from tada_jax import migration
 from tada_jax.commands.scoring import Results, Scorer
-from tada_jax.data import shots
+from tada_jax.data import learnable, shots
 from tada_jax.data.inventory import fingerprints
 from tada_jax.errors import Problems
+from tada_jax.models import weights
 from tada_jax.training import devices, settle, setup, stages
 from tada_jax.workdir import Identity, Workdir
 
@@ -34,16 +35,22 @@ def train(config: ConfigDict, workdir: str | Path) -> Results | None:
         earlier = run.earlier_config() if is_first_host or run.has_checkpoint else None
         config = settle.settle(config, task, inventory, earlier)
         used = shots.by_class(inventory.shots, task.taxonomy.target)
-        identity = Identity(config, task.taxonomy, used, fingerprints(task, inventory))
+        digests = fingerprints(task, inventory) | weights.fingerprint(config.model.weights)
+        identity = Identity(config, task.taxonomy, used, digests)
         if earlier:
-            run.refuse_another_run(identity)
+            former = migration.fingerprints(inventory, run)
+            run.refuse_another_run(identity._replace(fingerprints=digests | former))
+        else:
+            learnable.check(task, inventory, setup.open_cache(config), problems)
+            problems.raise_any()
         scorer = None
         if is_first_host:
             print(settle.describe_scale(config, inventory))
             # Now, so that a bad label does not wait for the end.
             scorer = Scorer(config, task, inventory.val) if inventory.val else None
-            values = task.target.classes.encoding.first_values
-            run.begin(identity, values, {stage.name: stage.steps(config.steps) for stage in plan})
+            run.begin(
+                identity, task.target, {stage.name: stage.steps(config.steps) for stage in plan}
+            )
 
         trainer = stages.Trainer(config, task, inventory, run)
         for stage in plan:
@@ -53,4 +60,5 @@ def train(config: ConfigDict, workdir: str | Path) -> Results | None:
         # The stages that ask for it, and each set of mentors as one.
         others = [stage.name for stage in plan[:-1] if stage.scored]
         others += [",".join(stage.mentors) for stage in plan if len(stage.mentors) > 1]
-        return scorer.conclude(run, sorted(others)) if scorer else None
+        with devices.others_waiting("scored"):
+            return scorer.conclude(run, sorted(others)) if scorer else None

@@ -1,25 +1,22 @@
-"""Encoded pictures, wherever they are kept, and how to decode them."""
+"""Encoded pictures, wherever they are kept."""
 
 import abc
 import contextlib
 import dataclasses
 import io
 import os
-import warnings
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+from pathlib import Path
+from typing import BinaryIO
 
-import cv2
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps
+from PIL import Image
 
-from tada_jax.data.sizes import MAX_PIXELS, Size
-from tada_jax.errors import FileError
-
-EXTENSIONS: tuple[str, ...] = ("png", "jpg", "jpeg", "jfif", "tif", "tiff", "webp", "bmp", "gif")
-EXTENSIONS += ("ppm", "pgm", "avif", "jp2", "heic", "heif")  # unreadable ones must not go unnoticed
-
-warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # MAX_PIXELS is lower
+from tada_jax.data import formats
+from tada_jax.data.colours import Reading
+from tada_jax.data.formats.base import Picture, Raster, Refusal
+from tada_jax.data.sizes import Size
+from tada_jax.errors import FileError, UserError
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -32,97 +29,54 @@ class Asset(abc.ABC):
     def open(self) -> BinaryIO: ...
 
     def stamp(self) -> str:
-        """Changes when the content does."""
+        """Cheap to get, and changes whenever the content may have."""
         return ""
 
-    def likeness(self) -> object:
-        """Cheap to get, and equal for assets that are the same picture."""
-        return self.place
+    def class_names(self) -> list[str] | None:
+        """What each value of a mask stands for, if the mask has a key of its own."""
+        return None
 
     def read(self) -> bytes:
         with self.open() as file:
             return file.read()
 
     @contextlib.contextmanager
-    def header(self) -> Iterator[ImageFile.ImageFile]:
+    def header(self) -> Iterator[Picture]:
         """The picture, not yet decoded. Whatever goes wrong in decoding it names this asset."""
-        too_large = f"is over the limit of {MAX_PIXELS // 10**6} megapixels. Cut it into tiles."
         try:
-            with self.open() as file, Image.open(file) as picture:
-                if picture.width * picture.height > MAX_PIXELS:
-                    raise FileError(self.place, too_large)
+            with self.open() as file, formats.opened(file) as picture:
                 yield picture
-        except Image.DecompressionBombError:
-            raise FileError(self.place, too_large) from None
-        except (OSError, SyntaxError, ValueError) as error:
+        except Refusal as refusal:
+            raise FileError(self.place, str(refusal)) from None
+        except (UserError, MemoryError):
+            raise
+        except Exception as error:  # each codec has errors of its own
+            if self.place.lower().endswith(tuple(f".{end}" for end in formats.VIDEOS)):
+                raise FileError(self.place, "is a video. Save its frames as pictures.") from None
             reason = getattr(error, "strerror", None) or "it is damaged, or in an unknown format"
             raise FileError(self.place, f"cannot be read: {reason}.") from error
 
     def size(self) -> Size:
-        """Upright, from the header alone. Pillow turns a TIFF by itself."""
+        """Upright, from the header alone."""
         with self.header() as picture:
-            exif = Image.Exif()
-            exif.load(picture.info.get("exif", b""))
-            turned = exif.get(ExifTags.Base.Orientation, 1) > 4
-            return (picture.height, picture.width) if turned else picture.size
+            return picture.size
 
-    def image(self) -> np.ndarray:
+    def image(self, reading: Reading | None = None) -> np.ndarray:
         """Upright `[height, width, 3]` uint8 RGB."""
         with self.header() as picture:
-            if picture.mode in ("I", "F"):
-                raise FileError(self.place, "has 32-bit pixels. Save it with 8 or 16 bits.")
-            pixels = self._decode()
-        if pixels.dtype == np.uint8:
-            return pixels
-        if 0 < pixels.max() < 2**12:
-            raise FileError(
-                self.place,
-                "is a 16-bit file whose values fit in 12 bits, so it would read as nearly black. "
-                "Scale all such images to the full range, or to 8 bits.",
-            )
-        return (pixels >> 8).astype(np.uint8)
+            return (reading or Reading()).rgb(picture.raster())
 
-    def mask(self) -> "Mask":
+    def mask(self) -> Raster:
+        """Upright, and with alpha only if some pixel is not opaque."""
         with self.header() as picture:
-            if picture.format in ("JPEG", "MPO"):
-                raise FileError(
-                    self.place,
-                    "is a JPEG, whose compression changes label values. Export it again as PNG.",
+            if picture.is_jpeg:
+                raise Refusal(
+                    "is a JPEG, whose compression changes label values. Export it again as PNG."
                 )
-            # Pillow drops the low byte of 16-bit colour.
-            deep = picture.mode in ("RGB", "RGBA") and _is_16_bit(picture)
-            if picture.has_transparency_data or not deep:
-                ImageOps.exif_transpose(picture, in_place=True)
-            values = self._decode() if deep else np.atleast_3d(np.asarray(picture))
-            if picture.mode == "1":
-                values = np.where(values, np.uint8(255), np.uint8(0))
-            palette = alpha = None
-            if picture.mode == "P":
-                colours = np.array(picture.getpalette(), np.uint8).reshape(-1, 3)
-                palette = np.pad(colours, ((0, 256 - len(colours)), (0, 0)))
-            if picture.has_transparency_data:
-                alpha = np.asarray(picture.convert("RGBA").getchannel("A"))
-            partly_clear = alpha is not None and alpha.any() and not alpha.all()
-            return Mask(values, palette, alpha if partly_clear else None)
-
-    def _decode(self) -> np.ndarray:
-        flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
-        pixels = cv2.imdecode(np.frombuffer(self.read(), np.uint8), flags)
-        if pixels is None:
-            raise OSError
-        return pixels
-
-
-class Mask(NamedTuple):
-    """What a mask file stores, upright."""
-
-    pixels: np.ndarray  # [height, width, channels]
-    palette: np.ndarray | None  # [256, 3]
-    alpha: np.ndarray | None  # [height, width], if some pixels are transparent and others are not
-
-
-def _is_16_bit(picture: ImageFile.ImageFile) -> bool:
-    return any(";16" in str(tile.args) for tile in picture.tile)
+            raster = picture.raster()
+        if raster.alpha is not None and raster.alpha.min() == raster.alpha.max() > 0:
+            return raster._replace(alpha=None)
+        return raster
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -134,27 +88,15 @@ class File(Asset):
 
     def stamp(self) -> str:
         status = os.stat(self.place)
-        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        return f"{stamp} {names}" if (names := self.class_names()) else stamp
 
-    def likeness(self) -> object:
-        return os.path.getsize(self.place)
-
-
-@dataclasses.dataclass(frozen=True, slots=True)
-class _Encoded(Asset):
-    content: bytes
-
-    def open(self) -> BinaryIO:
-        return io.BytesIO(self.content)
-
-
-def from_pil(picture: Image.Image) -> np.ndarray:
-    """What `Asset.image` would give for the picture's file."""
-    picture = ImageOps.exif_transpose(picture)
-    if not picture.mode.startswith(("I", "F")):
-        return np.asarray(picture.convert("RGB"))
-    picture.save(file := io.BytesIO(), "TIFF")  # Pillow would clip such deep pixels, not scale them
-    return _Encoded("the image", file.getvalue()).image()
+    def class_names(self) -> list[str] | None:
+        """labelme's export of a single image numbers the classes anew, and lists them beside it."""
+        if not self.place.endswith("/label.png"):
+            return None
+        key = Path(self.place).with_name("label_names.txt")
+        return key.read_text("utf-8-sig", "replace").strip().splitlines() if key.exists() else None
 
 
 def in_memory(pixels: np.ndarray) -> BinaryIO:

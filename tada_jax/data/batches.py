@@ -80,7 +80,8 @@ class Stream:
         if window != side:
             height, width = (max(1, round(length * side / window)) for length in labels.shape)
             image = cv2.resize(image, (width, height))
-            labels = sizes.resize_labels(labels, (width, height))
+            resize = sizes.resize_marks if self.aim else sizes.resize_labels
+            labels = resize(labels, (width, height))
         if self.flip and rng.random() < 0.5:
             image, labels = cv2.flip(image, 1), cv2.flip(labels, 1)
         if labels.shape != (side, side):

@@ -8,22 +8,25 @@ is why a killed run or two runs at once leave nothing half written.
 import contextlib
 import dataclasses
 import hashlib
+import json
 import math
 import os
 import shutil
 import time
-import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from tada_jax.data import parallel, sizes
-from tada_jax.data.labels import Example
+from tada_jax import outputs
+from tada_jax.data import arrays, contents, parallel, sizes
+from tada_jax.data.assets import Asset
+from tada_jax.data.contents import Content
+from tada_jax.data.examples import Example
 from tada_jax.data.sizes import Size
 from tada_jax.errors import Problems, UserError
 
-VERSION = 1  # raise it when decoding or resizing changes
+VERSION = 2  # raise it when decoding or resizing changes
 PATIENCE = 20  # bad files to name before giving up; `check` names them all
 
 
@@ -40,17 +43,14 @@ class Entry:
     def make(self) -> np.ndarray:
         if self.is_image:
             assert self.size
-            return sizes.network_input(self.example.image.image(), self.size)
+            return sizes.network_input(self.example.pixels(), self.size)
         labels, original = self.example.labels()
         resize = sizes.resize_marks if self.keep_marks else sizes.resize_labels
         return resize(labels, sizes.fit(original, self.size)) if self.size else labels
 
     def load(self) -> np.ndarray:
-        if self.path:
-            # The cache may be deleted at any time, and a power cut may leave an entry short.
-            with contextlib.suppress(FileNotFoundError, EOFError, ValueError):
-                return np.asarray(np.load(self.path, mmap_mode="r"))
-        return self.make()
+        stored = _stored(self.path)
+        return self.make() if stored is None else stored
 
 
 class Cache:
@@ -61,7 +61,7 @@ class Cache:
 
     def images(self, examples: Sequence[Example], size: Size) -> list[Entry]:
         return [
-            Entry(e, True, size, self._path(f"{size} {e.image.place}", e.image.stamp()))
+            Entry(e, True, size, self._path(f"{size} {e.reading} {e.image.place}", e.image.stamp()))
             for e in examples
         ]
 
@@ -104,8 +104,8 @@ class Cache:
             return np.zeros((0, classes), np.int32)
         identities, stamps = zip(*(_label_key(example, "counts") for example in examples))
         path = self._path("\n".join(map(_digest, identities)), "\n".join(stamps))
-        if path and os.path.exists(path):
-            return np.load(path)
+        if (stored := _stored(path)) is not None:
+            return stored
         problems = Problems()
         rows = parallel.each(
             lambda e: count(e.labels()[0], classes), examples, "count", problems, PATIENCE
@@ -117,16 +117,38 @@ class Cache:
             self._write(path, counts)
         return counts
 
+    def contents(
+        self, assets: Iterable[Asset], masks: bool, problems: Problems
+    ) -> dict[Asset, Content]:
+        """Of those that can be read. Each is decoded once, and again when its stamp changes."""
+        read, found = contents.of_mask if masks else contents.of_image, {}
+        by_folder: dict[str, list[Asset]] = {}
+        for asset in assets:
+            by_folder.setdefault(asset.place.rpartition("/")[0], []).append(asset)
+        for folder, own in by_folder.items():
+            file = self.folder / f"{_digest(f'{masks} {folder}')}.json" if self.folder else None
+            known = {}  # by place: the stamp, then the content's fields
+            with contextlib.suppress(OSError, ValueError):
+                known = json.loads(file.read_bytes()) if file else {}
+            stamps = {asset: asset.stamp() for asset in own}
+            new = [a for a, stamp in stamps.items() if known.get(a.place, [None])[0] != stamp]
+            for asset in new:
+                known.pop(asset.place, None)
+            for asset, content in parallel.each(lambda a: (a, read(a)), new, "read", problems):
+                known[asset.place] = [stamps[asset], *content]
+            found |= {a: Content(*known[a.place][1:]) for a in own if a.place in known}
+            if file and new:
+                with self._writing(), outputs.atomic(file) as part:
+                    part.write(json.dumps(known).encode())
+        return found
+
     def _path(self, identity: str, stamp: str) -> str | None:
         return f"{self.folder}/{_digest(identity)}-{_digest(stamp)}.npy" if self.folder else None
 
     def _listing(self) -> list[str]:
         assert self.folder
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
+        with self._writing():
             return os.listdir(self.folder)
-        except OSError as error:
-            raise self._unusable(error.strerror) from error
 
     def _sweep(self, present: set[str], wanted: set[str]) -> None:
         """Deletes the outdated forms of `wanted`, and what killed runs left an hour ago."""
@@ -134,20 +156,23 @@ class Cache:
         identities = {name.split("-")[0] for name in wanted}
         for name in present:
             with contextlib.suppress(OSError):
-                if name.endswith(".npy.part"):
+                if name.endswith(".part"):
                     if (self.folder / name).stat().st_mtime < time.time() - 3600:
                         (self.folder / name).unlink()
                 elif name.split("-")[0] in identities and name not in wanted:
                     (self.folder / name).unlink()
 
     def _write(self, path: str, array: np.ndarray) -> None:
-        part = Path(f"{self.folder}/{uuid.uuid4().hex}.npy.part")
+        with self._writing():
+            arrays.save(Path(path), array)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        assert self.folder
         try:
-            with part.open("wb") as file:
-                np.save(file, array)
-            part.replace(path)
+            self.folder.mkdir(parents=True, exist_ok=True)
+            yield
         except OSError as error:
-            part.unlink(missing_ok=True)
             raise self._unusable(error.strerror) from error
 
     def _unusable(self, reason: str | None) -> UserError:
@@ -159,6 +184,13 @@ class Cache:
 
 def count(labels: np.ndarray, classes: int) -> np.ndarray:
     return np.bincount(labels.ravel(), minlength=classes)[:classes].astype(np.int32)
+
+
+def _stored(path: str | None) -> np.ndarray | None:
+    """The cache may be deleted at any time, and a power cut may leave an entry short."""
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        return arrays.load(path) if path else None
+    return None
 
 
 def _label_key(example: Example, form: object) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """A description's `classes`, `ignore`, `merge` and `drop`."""
 
+import dataclasses
 import re
 from typing import Any, NamedTuple
 
@@ -42,8 +43,16 @@ def parse(fields: dict[str, Any], place: str, problems: Problems) -> Classes:
         with problems.caught(f"{place}.classes.{name}"):
             values[name] = _values(entry, triples)
     ignored: list[Value] = []
+    no_data: list[float] = []
     with problems.caught(f"{place}.ignore"):
-        ignored = _values(fields.get("ignore", []), triples)
+        entries = entry if isinstance(entry := fields.get("ignore", []), list) else [entry]
+        no_data = [
+            float(entry.replace(".n", "n").replace(".N", "n"))
+            for entry in entries
+            if _is_no_data(entry)
+        ]
+        ignored = _values([entry for entry in entries if not _is_no_data(entry)], triples)
+    by_name = {name: own[0] for name, own in values.items() if own}
     colours = {name: own[0].number for name, own in values.items() if own and own[0].is_colour}
     with problems.caught(f"{place}.colours"):
         for name, entry in yaml_file.mapping(fields.get("colours", {})).items():
@@ -62,6 +71,9 @@ def parse(fields: dict[str, Any], place: str, problems: Problems) -> Classes:
     encoding = Encoding((), False)
     with problems.caught(place):
         encoding = _encoding(values, ignored, fields.get("channel"))
+        indices = dict(encoding.values)  # after merging and dropping
+        names = tuple((name, indices[value.number]) for name, value in by_name.items())
+        encoding = dataclasses.replace(encoding, no_data=tuple(no_data), names=names)
     rgb = [colours.get(name) for name in values]
     return Classes(
         tuple(values),
@@ -91,22 +103,31 @@ def _is_numbers(entry: Any) -> bool:
     return isinstance(entry, list) and all(str(item).isdecimal() for item in entry)
 
 
+def _is_no_data(entry: Any) -> bool:
+    """Whether it is a number that cannot be an id, as maps use for pixels without data."""
+    pattern = r"\.?nan|-?inf|-?\d{1,40}(\.\d*)?(e[-+]?\d{1,3})?"
+    is_number = isinstance(entry, str) and re.fullmatch(pattern, entry, re.IGNORECASE)
+    return bool(is_number) and not (entry.isdecimal() and int(entry) < 2**16)
+
+
 def _values(entry: Any, triples: bool) -> list[Value]:
     if triples and _is_numbers(entry) and len(entry) == 3:
         entry = ",".join(entry)
     if isinstance(entry, list):
-        return [value for item in entry for value in _values(item, True)]
+        return [value for item in entry for value in _values(item or "", True)]
     if entry == "":
         raise UserError('has no value. A colour needs quotes, as in "#4682b4": # starts a comment.')
     entry = yaml_file.text(entry)
-    if entry.isdecimal() and int(entry) < 2**16:
+    if entry.isdecimal() and len(entry) < 9 and int(entry) < 2**16:
         return [Value(int(entry), False)]
     if re.fullmatch(r"#[0-9a-fA-F]{6}", entry):
         return [Value(int(entry[1:], 16), True)]
-    rgb = re.fullmatch(r"\(?(\d+), *(\d+), *(\d+)\)?", entry)
+    rgb = re.fullmatch(r"\(?(\d{1,3}), *(\d{1,3}), *(\d{1,3})\)?", entry)
     if rgb and max(map(int, rgb.groups())) < 256:
         return [Value(int.from_bytes(map(int, rgb.groups())), True)]
-    raise UserError(f"'{entry}' is neither an id from 0 to 65535 nor a colour such as \"#4682b4\".")
+    raise UserError(
+        f"'{entry[:40]}' is neither an id from 0 to 65535 nor a colour such as \"#4682b4\"."
+    )
 
 
 def _encoding(values: dict[str, list[Value]], ignored: list[Value], channel: Any) -> Encoding:

@@ -6,14 +6,16 @@ from typing import Any
 
 from tada_jax import shipped
 from tada_jax.data import classes, scenes, yaml_file
+from tada_jax.data.colours import Reading
+from tada_jax.data.examples import Example
 from tada_jax.data.folders import FolderSplit
-from tada_jax.data.labels import Encoding, Example
+from tada_jax.data.labels import Encoding
 from tada_jax.data.tfds import TfdsSplit
 from tada_jax.errors import Problems, UserError
 
 SPLITS = ("train", "val", "test", "labelled")
 KEYS: tuple[str, ...] = ("use", "root", "download", "tfds", "scenes", *SPLITS)
-KEYS += ("classes", "ignore", "channel", "colours", "merge", "drop")
+KEYS += ("bands", "classes", "ignore", "channel", "colours", "merge", "drop")
 
 Split = FolderSplit | TfdsSplit | scenes.SceneSplit
 
@@ -27,6 +29,7 @@ class Domain:
     download: str  # where to get the data
     splits: dict[str, Split]
     classes: classes.Classes
+    reading: Reading = Reading()
 
     def has_labels(self, split: str) -> bool:
         return split in self.splits and self.splits[split].has_labels
@@ -36,7 +39,7 @@ class Domain:
             raise UserError(f"this needs labels for {self.role}.{split}, and the task gives none.")
         files = self.splits[split]
         try:
-            return files.examples(self.classes.encoding if labelled else None)
+            found = files.examples(self.classes.encoding if labelled else None)
         except UserError as error:
             advice = f" {self.download}" if self.download else ""
             if advice and isinstance(files, FolderSplit):
@@ -45,6 +48,9 @@ class Domain:
                     "Set --config.data_root to the folder above it."
                 )
             raise UserError(f"{self.role}.{split}: {error}{advice}") from error
+        if self.reading == Reading():
+            return found
+        return [dataclasses.replace(example, reading=self.reading) for example in found]
 
 
 NO_SOURCE = Domain("source", Path(), "", {}, classes.Classes((), (), Encoding((), False), True))
@@ -63,7 +69,15 @@ def parse(value: Any, role: str, file: Path, data_root: Path | None, problems: P
     if "train" not in fields:
         problems.add(f"{place}: `train` is missing. Add, for example, train: {{images: photos/*}}")
     download = str(fields.get("download", ""))
-    return Domain(role, root, download, splits, classes.parse(fields, place, problems))
+    bands: tuple[int, ...] = ()
+    with problems.caught(f"{place}.bands"):
+        given = tuple(map(yaml_file.whole_number, yaml_file.texts(fields.get("bands", []))))
+        if len(given) not in (0, 1, 3) or 0 in given:
+            raise UserError("takes three bands for red, green and blue, or one, counted from 1.")
+        bands = given
+    return Domain(
+        role, root, download, splits, classes.parse(fields, place, problems), Reading(bands)
+    )
 
 
 def _fields(

@@ -33,10 +33,11 @@ class FeatureStream:
         for index, (view, features) in enumerate(seen if by_class else ()):
             rows, columns, _ = features.shape
             cells = view.labels.reshape(rows, -1, columns, len(view.labels) // rows)
-            for label in np.flatnonzero(np.bincount(view.labels.ravel())[:UNLABELLED]):
-                places.setdefault(label, []).append(
-                    (index, np.argwhere((cells == label).any((1, 3))))
-                )
+            shown = np.flatnonzero(np.bincount(view.labels.ravel())[:UNLABELLED])
+            absent = () if view.complete.all() else np.flatnonzero(view.complete)
+            for label in {*shown, *absent}:  # a shot teaches where its class is not, too
+                where = np.argwhere((cells == label).any((1, 3)))
+                places.setdefault(label, []).append((index, where))
         self._places = [places[label] for label in sorted(places)]
 
     def draw(self, rng: np.random.Generator, turn: int, side: int) -> FeatureCrops:
@@ -45,7 +46,7 @@ class FeatureStream:
         if self._places:
             options = self._places[turn % len(self._places)]
             index, cells = options[rng.integers(len(options))]
-            cell = cells[rng.integers(len(cells))] if rng.random() < AIMED else None
+            cell = cells[rng.integers(len(cells))] if rng.random() < AIMED and len(cells) else None
         view, features = self._seen[index]
         stride = len(view.image) // len(features)
         count = side // stride

@@ -1,18 +1,21 @@
 """Splits that are folders of files, found and paired by patterns such as `train/*_mask.png`."""
 
 import dataclasses
-import glob
 import os
 import re
 from pathlib import Path
 
-from tada_jax.data import yaml_file
-from tada_jax.data.assets import EXTENSIONS, File
-from tada_jax.data.labels import Decoder, Example
+from tada_jax.data import listing, yaml_file
+from tada_jax.data.assets import File
+from tada_jax.data.examples import Example
+from tada_jax.data.formats import EXTENSIONS
+from tada_jax.data.labels import Decoder
 from tada_jax.data.yaml_file import fold
 from tada_jax.errors import Problems, UserError, some, suggest
+from tada_jax.outputs import is_our_picture
 
 _EXTENSION = re.compile(rf"\.({'|'.join(EXTENSIONS)})$", re.IGNORECASE)
+_MASK_NAME = re.compile(r"(.+)[-_. ](masks?|labels?|labelids|gt|seg|annotation)", re.IGNORECASE)
 _SPELLINGS = {"jpg": "jpe?g", "jpeg": "jpe?g", "tif": "tiff?", "tiff": "tiff?"}
 
 
@@ -34,6 +37,7 @@ class FolderSplit:
     def examples(self, decoder: Decoder | None) -> list[Example]:
         """In order of name. Without a `decoder`, the labels are not looked for."""
         images = find(self.root, self.images, but_not=self.labels)
+        images = {name: file for name, file in images.items() if not _is_mask(name, images)}
         chosen = self._narrow(images)
         if decoder is None or self.labels is None:
             return [Example(name, file) for name, file in chosen.items()]
@@ -42,6 +46,14 @@ class FolderSplit:
             fold(name): file for name, file in find(self.root, self.labels, self.images).items()
         }
         problems = Problems()
+        ours = {
+            name
+            for name, file in chosen.items()
+            if fold(name) not in masks and is_our_picture(file.place)
+        }
+        chosen, images = (
+            {k: v for k, v in own.items() if k not in ours} for own in (chosen, images)
+        )
         if bare := [file.place for name, file in chosen.items() if fold(name) not in masks]:
             problems.add(
                 f"{len(bare)} image(s) have no label file matching '{self.labels}': {some(bare)}. "
@@ -69,7 +81,7 @@ class FolderSplit:
                 lines = self.listed.read_text("utf-8-sig").splitlines()
             except (OSError, UnicodeError) as error:
                 raise UserError(f"cannot read {self.listed} as a UTF-8 list: {error}") from error
-            kept &= {index.of(line) for line in lines if line.strip()}
+            kept &= {index.of_line(line) for line in lines if line.strip()}
         if not kept:
             raise UserError(f"`first`, `last` and `list` leave no image of '{self.images}'.")
         return {names[i]: images[names[i]] for i in sorted(kept)}
@@ -90,8 +102,15 @@ class Names:
             raise UserError(f"there is no image '{name}'. {suggest(name, self._exact)}")
         return index
 
+    def of_line(self, line: str) -> int:
+        """A line of a split's list, which may go on to name the mask or give a number."""
+        firsts = (line[: gap.start()] for gap in re.finditer(r"[\s,;]+", line))
+        found = (self.get(name.strip().strip('"')) for name in (line, *firsts) if name.strip())
+        index = next((index for index in found if index is not None), None)
+        return self.of(line) if index is None else index
+
     def get(self, name: str) -> int | None:
-        whole = fold(name).replace("\\", "/").removeprefix("./")
+        whole = fold(name).replace("\\", "/").removeprefix("./").lstrip("/")
         for key in (whole, _EXTENSION.sub("", whole)):
             if key in self._exact:
                 return self._exact[key]
@@ -110,27 +129,32 @@ def find(root: Path, pattern: str, but_not: str | None = None) -> dict[str, File
     Files that also match a more specific pattern `but_not` are left out, so images and their
     masks may share a folder.
     """
+    if pattern.lower().endswith((".json", ".xml", ".txt")):
+        raise UserError(
+            f"'{pattern}' names annotation files, such as COCO's JSON, which are not read. "
+            "Export them as PNG masks."
+        )
     full = _normalise(root, pattern)
-    matcher, folders = _matcher(full), os.path.dirname(full)
+    matcher = _matcher(full)
     other = _normalise(root, but_not) if but_not else ""
     excluded = _matcher(other) if len(other) > len(full) else None
     found: dict[str, tuple[str, File]] = {}
-    for folder in glob.glob(glob.escape(folders).replace("[*]", "*") + "/", recursive=True):
-        if "__MACOSX" in folder:
+    for entry in listing.entries(listing.literal(os.path.dirname(full))):
+        path = entry.path.replace(os.sep, "/")
+        if not (match := matcher.fullmatch(path)) or (excluded and excluded.fullmatch(path)):
             continue
-        for entry in os.scandir(folder):
-            path = entry.path.replace(os.sep, "/")
-            match = matcher.fullmatch(path)
-            if not match or entry.name.startswith(".") or (excluded and excluded.fullmatch(path)):
-                continue
-            if not entry.is_file():
-                raise UserError(f"{path} is a broken link or a folder.")
-            name = "/".join(part.strip("/") for part in match.groups() if part)
-            if (twin := found.setdefault(fold(name), (name, File(path)))[1]).place != path:
-                raise UserError(
-                    f"{twin.place} and {path} have the same name. Remove one, or end the pattern "
-                    f"'{pattern}' with the extension you mean."
-                )
+        if not entry.is_file():
+            raise UserError(f"{path} is a broken link or a folder.")
+        name = "/".join(part.strip("/") for part in match.groups() if part)
+        twin = found.setdefault(fold(name), (name, File(path)))[1]
+        if twin.place == path or is_our_picture(path):  # a mask predicted beside its image
+            continue
+        if not is_our_picture(twin.place):
+            raise UserError(
+                f"{twin.place} and {path} have the same name. Remove one, or end the pattern "
+                f"'{pattern}' with the extension you mean."
+            )
+        found[fold(name)] = name, File(path)
     if not found:
         raise UserError(
             f"no picture matches {full}. {_why_empty(Path(full.split('*')[0] + '_').parent)}"
@@ -138,8 +162,14 @@ def find(root: Path, pattern: str, but_not: str | None = None) -> dict[str, File
     return dict(sorted(found.values(), key=lambda item: _natural(item[0])))
 
 
+def _is_mask(name: str, images: dict[str, File]) -> bool:
+    """Whether it is a NAME_mask.png, or the like, beside NAME. A mask is never a JPEG."""
+    match = _MASK_NAME.fullmatch(name)
+    return bool(match and match[1] in images) and not re.search(r"(?i)\.jpe?g$", images[name].place)
+
+
 def _normalise(root: Path, pattern: str) -> str:
-    path = Path(os.path.normpath(root / yaml_file.path(pattern)))
+    path = Path(os.path.abspath(root / yaml_file.path(pattern)))
     return (path if "*" in pattern and path.name != "**" else path / "*").as_posix()
 
 

@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 
 from tada_jax.data.assets import Asset
-from tada_jax.data.sizes import Size
-from tada_jax.errors import FileError, some
+from tada_jax.data.formats.base import Raster
+from tada_jax.data.yaml_file import fold
+from tada_jax.errors import FileError, some, suggest
 from tada_jax.taxonomy import UNLABELLED
 
 UNLISTED = 255
@@ -29,28 +30,6 @@ class Decoder(abc.ABC):
         return repr(self)
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Example:
-    """An image, with its mask if that is to be used."""
-
-    name: str
-    image: Asset
-    mask: Asset | None = None
-    decoder: Decoder | None = None
-
-    def labels(self) -> tuple[np.ndarray, Size]:
-        """The class indices at the mask's own size, and the image's size."""
-        assert self.mask and self.decoder
-        labels, (width, height) = self.decoder.decode(self.mask), self.image.size()
-        if abs(np.log(labels.shape[1] / labels.shape[0] * height / width)) > 0.05:
-            raise FileError(
-                self.mask.place,
-                f"is {labels.shape[1]}x{labels.shape[0]}, another shape than its {width}x{height} "
-                "image. Is it rotated, cropped, or another image's?",
-            )
-        return labels, (width, height)
-
-
 @dataclasses.dataclass(frozen=True)
 class Encoding(Decoder):
     """A description's list of values.
@@ -60,12 +39,16 @@ class Encoding(Decoder):
         by_colour: Which of the two.
         channel: The channel that holds the id, where the others hold something else.
         partial: The masks are painted only in part, so what is transparent has no label.
+        no_data: Ignored numbers that are not ids, such as -9999. NaN is always one.
+        names: Pairs of a class's name and its index, for masks that bring their own key.
     """
 
     values: tuple[tuple[int, int], ...]
     by_colour: bool
     channel: str | None = None
     partial: bool = False
+    no_data: tuple[float, ...] = ()
+    names: tuple[tuple[str, int], ...] = ()
 
     @property
     def first_values(self) -> list[int] | list[list[int]]:
@@ -82,25 +65,49 @@ class Encoding(Decoder):
         return table
 
     def decode(self, mask: Asset) -> np.ndarray:
-        pixels, palette, alpha = mask.mask()
+        raster = mask.mask()
+        pixels, palette, failed = raster.pixels, raster.palette, []
+        if (names := mask.class_names()) and self.names:
+            return self._by_name(mask, names, pixels[..., 0])
         if self.by_colour:
             readings = iter([_pack(pixels) if palette is None else _pack(palette)[pixels[..., 0]]])
         else:
             readings = self._ids(mask, pixels, palette)
-        failed = []
         for values in readings:
             labels = self._look_up(values)
-            if self.partial and alpha is not None:
-                labels[alpha == 0] = UNLABELLED
+            if self.partial and raster.alpha is not None:
+                labels[raster.alpha <= raster.alpha.max() / 2] = UNLABELLED
             if labels.max() != UNLISTED:
                 return labels
             failed.append((values, labels == UNLISTED))
         raise FileError(mask.place, self._explain(*failed[0]))
 
+    def _by_name(self, mask: Asset, names: list[str], values: np.ndarray) -> np.ndarray:
+        known = {fold(name): index for name, index in self.names}
+        known.setdefault(
+            "_background_", known.get("background", dict(self.values).get(0, UNLABELLED))
+        )
+        known.setdefault("__ignore__", UNLABELLED)
+        for name in names:
+            if fold(name) not in known:
+                reason = f"has the unknown class '{name}' in its label_names.txt."
+                raise FileError(mask.place, f"{reason} {suggest(name, dict(self.names))}")
+        table = np.array([*(known[fold(name)] for name in names), UNLABELLED], np.uint8)
+        return table.take(values, mode="clip")
+
     def _look_up(self, values: np.ndarray) -> np.ndarray:
         if values.dtype == np.uint8:
-            return cv2.LUT(values, self._table[:256])
-        return self._table.take(values, mode="clip")
+            return cv2.LUT(np.ascontiguousarray(values), self._table[:256])
+        if self.by_colour or values.dtype == np.uint16:
+            return self._table.take(values)
+        with np.errstate(invalid="ignore"):
+            is_id = (values >= 0) & (values <= 65535.0) & (values % 1 == 0)
+        labels = self._table[np.where(is_id, values, 0).astype(np.uint16)]
+        labels[~is_id] = UNLISTED
+        labels[np.isnan(values)] = UNLABELLED
+        for number in self.no_data:  # people type the lowest float32 with few digits
+            labels[np.isclose(values, number, 1e-3 if abs(number) > 1e30 else 1e-7)] = UNLABELLED
+        return labels
 
     def _ids(
         self, mask: Asset, pixels: np.ndarray, palette: np.ndarray | None
@@ -109,14 +116,14 @@ class Encoding(Decoder):
         values = pixels[..., 0]
         if pixels.shape[2] >= 3 and self.channel:
             values = pixels[..., CHANNELS.index(self.channel)]
-        elif pixels.shape[2] >= 3 and (pixels[..., 1:3] != pixels[..., :1]).any():
+        elif pixels.shape[2] > 1 and (pixels[..., 1:3] != pixels[..., :1]).any():
             raise FileError(
                 mask.place,
                 "is in colour, but the classes are given as ids. Give them as colours, "
                 "or name the `channel` that holds the id.",
             )
-        if values.dtype.kind != "u":
-            values = np.where((values >= 0) & (values % 1 == 0), values, 2**16).astype(np.int64)
+        if values.dtype == bool:
+            values = values * np.uint8(1 if 1 in self._class_ids else 255)
         if palette is not None and (grey := self._grey_levels(mask, values, palette)) is not None:
             values = grey
         yield values
@@ -138,7 +145,7 @@ class Encoding(Decoder):
         self, mask: Asset, indices: np.ndarray, palette: np.ndarray
     ) -> np.ndarray | None:
         """A grey palette's levels, if they are the ids. PNG optimisers renumber the indices."""
-        if (palette != palette[:, :1]).any():
+        if (palette != palette[:, :1]).any() or _is_inverting(palette):
             return None
         used = np.flatnonzero(np.bincount(indices.ravel()))
         by_index, by_level = self._table[used], self._table[palette[used, 0]]
@@ -155,8 +162,7 @@ class Encoding(Decoder):
     def _explain(self, values: np.ndarray, unlisted: np.ndarray) -> str:
         found = [f"#{v:06x}" if self.by_colour else str(v) for v in np.unique(values[unlisted])]
         reason = f"holds {some(found, 5)}, which neither `classes` nor `ignore` lists."
-        solid = cv2.erode(unlisted.astype(np.uint8), np.ones((3, 3), np.uint8)).sum()
-        if len(found) > 2 and (solid < 0.2 * unlisted.sum() or len(found) > 100):
+        if len(found) > 100 or (len(found) > 2 and _solid(values)[unlisted].mean() < 0.2):
             return f"{reason} {SMOOTHED}"
         return f"{reason} Add it to one of them."
 
@@ -176,36 +182,65 @@ class Translated(Decoder):
 
 @dataclasses.dataclass(frozen=True)
 class Binary(Decoder):
-    """A mask of one class, which is wherever the mask is neither black nor transparent."""
+    """A mask of one class, which is wherever the mask is neither black nor transparent.
+
+    A soft brush counts up to half of its strength. A blank mask says that the class is absent.
+    """
 
     index: int
 
     def decode(self, mask: Asset) -> np.ndarray:
-        pixels, palette, alpha = mask.mask()
-        values = pixels[..., :3].sum(2) if pixels.shape[2] >= 3 else pixels[..., 0]
-        if palette is not None:
-            colours = _pack(palette)[values]
-            # Without black in it, the palette is only for viewing and index 0 is the background.
-            if alpha is not None or colours.min() in (0, 0xFFFFFF):
-                values = colours
-        if alpha is not None:
-            painted = values[alpha > 0]
-            values = values * (alpha > 0) if 0 == painted.min() < painted.max() else alpha
-        marked = values != 0
-        if not marked.any():
-            raise FileError(mask.place, "marks no pixel. A shot must show its class.")
-        if (values[marked] != values.max()).any():
+        paint, strength = _paint(mask.mask())
+        painted = strength > 0
+        shades = np.unique(paint[painted])
+        solid = np.unique(paint[painted & _solid(paint)]) if len(shades) > 1 else shades
+        # A soft edge has many shades, or else hugs the full strength.
+        near_full = cv2.dilate(np.uint8(strength == strength.max()), np.ones((5, 5), np.uint8)) > 0
+        is_soft = len(shades) > 3 or (strength.max() > 127 and near_full[painted].all())
+        if len(shades) > 1 and ((len(solid) > 1 and len(shades) < 32) or not is_soft):
             raise FileError(
                 mask.place,
-                f"is not binary: it must hold zero and one other value. {SMOOTHED}",
+                "holds two classes or more, where a shot's mask marks one. Give masks with "
+                "several classes under `shots.labels`.",
             )
-        return np.where(marked, self.index, UNLABELLED).astype(np.uint8)
+        return np.where(strength > strength.max() / 2, self.index, UNLABELLED).astype(np.uint8)
+
+
+def _paint(raster: Raster) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's colour or value, and how strongly it is painted."""
+    pixels, palette, alpha = raster.pixels, raster.palette, raster.alpha
+    if palette is not None and not _is_inverting(palette):
+        colours = palette[pixels[..., 0]]
+        # Without black in it, the palette is only for viewing and index 0 is the background.
+        if alpha is not None or _pack(colours).min() in (0, 0xFFFFFF):
+            pixels = colours
+    strength = np.nan_to_num(pixels[..., :3].max(2).astype(np.float64)).clip(0)
+    paint = _pack(pixels) if pixels.shape[2] >= 3 else strength
+    if alpha is None:
+        return paint, strength
+    opaque = strength[alpha > alpha.max() / 2]
+    if len(opaque) and 0 == opaque.min() < opaque.max():  # white on black, with some erased
+        return paint, strength * (alpha / alpha.max())
+    return paint, alpha
+
+
+def _solid(values: np.ndarray) -> np.ndarray:
+    """Where a value fills the 3x3 around it, as none does in a smoothed edge."""
+    box = np.ones((3, 3), np.uint8)
+    return cv2.morphologyEx(values.astype(np.float64), cv2.MORPH_GRADIENT, box) == 0
+
+
+def _is_inverting(palette: np.ndarray) -> bool:
+    """ImageJ shows masks black on white through such a palette. It is only for viewing."""
+    return len(palette) == 256 and (palette == 255 - np.arange(256)[:, None]).all()
 
 
 def _pack(pixels: np.ndarray) -> np.ndarray:
     """Colours as 0xRRGGBB. Grey counts as a colour and alpha is dropped."""
-    if pixels.dtype == np.uint16:
+    if pixels.dtype == np.uint16 and pixels.max() > 255:
         pixels = pixels // 257
+    elif pixels.dtype != np.uint8:
+        pixels = np.nan_to_num(pixels * (255.0 if pixels.max() <= 1 else 1)).round().clip(0, 255)
     channels = (0, 1, 2) if pixels.shape[-1] >= 3 else (0, 0, 0)
     red, green, blue = (pixels[..., channel].astype(np.int32) for channel in channels)
     return red << 16 | green << 8 | blue

@@ -30,6 +30,11 @@ def ahead(
             yield pending.popleft().result()
 
 
+def progress(items: Iterable[Item], title: str, count: int) -> Iterator[Item]:
+    """With a bar, if that is worth it and there is a terminal to show it."""
+    return iter(tqdm(items, title, count, delay=1, leave=False, disable=None))
+
+
 def each(
     work: Callable[[Item], Value],
     items: Sequence[Item],
@@ -46,7 +51,7 @@ def each(
             return error
 
     failures = 0
-    for value in tqdm(ahead(attempt, items), title, len(items), delay=1, leave=False):
+    for value in progress(ahead(attempt, items), title, len(items)):
         if not isinstance(value, UserError):
             yield value
             continue

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tada_jax.data.labels import Example
+from tada_jax.data.examples import Example, evenly
 from tada_jax.data.shots import Shot
 from tada_jax.data.sizes import MAX_PIXELS, Size
 
@@ -18,7 +18,7 @@ MEASURED = 8  # shots of each class
 
 def typical_size(examples: list[Example]) -> tuple[float, float]:
     """The median aspect ratio and the median area of a few images."""
-    sizes = np.array([example.image.size() for example in examples[:: len(examples) // 32 + 1]])
+    sizes = np.array([example.image.size() for example in evenly(examples, 32)])
     aspects = np.sort(sizes[:, 0] / sizes[:, 1])
     return aspects[len(aspects) // 2], np.median(sizes.prod(1))
 

@@ -10,15 +10,16 @@ import cv2
 import numpy as np
 
 from tada_jax.data.assets import Asset, in_memory
-from tada_jax.data.labels import Decoder, Example
+from tada_jax.data.examples import Example
+from tada_jax.data.labels import Decoder
 
 WIDTH, HEIGHT = 256, 128
-LOOKS = ("game", "dusk")
+LOOKS = ("game", "dusk", "wired game", "wired dusk")  # the wired ones have poles and wires
 VERSION = str(zlib.crc32(Path(__file__).read_bytes()))
 
 # The ids in the masks. A description groups them into its own classes.
 Part = enum.IntEnum(
-    "Part", "SKY BUILDING ROAD TREE GRASS CAR BUS PEDESTRIAN RIDER BICYCLE SIGN", start=0
+    "Part", "SKY BUILDING ROAD TREE GRASS CAR BUS PEDESTRIAN RIDER BICYCLE SIGN POLE WIRE", start=0
 )
 
 
@@ -52,7 +53,7 @@ class _Street:
     """Paints back to front. Things take random colours, so only their shapes tell them apart."""
 
     def __init__(self, rng: np.random.Generator, look: str) -> None:
-        self.rng, self.dusk = rng, look == "dusk"
+        self.rng, self.dusk = rng, look.endswith("dusk")
         self.image = np.zeros((HEIGHT, WIDTH, 3), np.uint8)
         self.mask = np.zeros((HEIGHT, WIDTH), np.uint8)
         horizon = rng.uniform(50, 66)
@@ -76,6 +77,8 @@ class _Street:
             self.tree(rng.uniform(0, WIDTH), horizon + rng.uniform(2, 10))
         if rng.random() < 0.6:
             self.sign(rng.uniform(0, WIDTH), kerb)
+        if look.startswith("wired"):
+            self.power_line(kerb)
         things = (self.car, self.car, self.bus, self.pedestrian, self.cyclist)
         places = rng.permutation(4) * WIDTH / 4 + rng.uniform(12, 52, 4)
         for x, ground in zip(places, np.sort(rng.uniform(kerb + 8, HEIGHT, 4))):
@@ -122,6 +125,19 @@ class _Street:
         self.box(Part.SIGN, (60, 60, 60), x - 1, ground - 34, x + 1, ground)
         self.disc(Part.SIGN, self.near((215, 35, 35)), x, ground - 42, 13)
         self.disc(Part.SIGN, (245, 245, 245), x, ground - 42, 7)
+
+    def power_line(self, ground: float) -> None:
+        """Poles three pixels wide, and wires of two that sag between them."""
+        places = self.rng.uniform(-90, 0) + np.cumsum([0, *self.rng.uniform(80, 120, 4)])
+        tops = ground - self.rng.uniform(52, 62, len(places))
+        along = np.linspace(0, 1, 121)
+        for x, top, next_x, next_top in zip(places, tops, places[1:], tops[1:]):
+            heights = (
+                top + (next_top - top) * along + self.rng.uniform(24, 48) * along * (1 - along)
+            )
+            for left, y in zip(np.round(x + (next_x - x) * along), np.round(heights)):
+                self.box(Part.WIRE, (20, 20, 25), left, y, left, y + 1)
+            self.box(Part.POLE, self.near((215, 205, 185)), round(x) - 1, top, round(x) + 1, ground)
 
     def car(self, x: float, ground: float, s: float) -> None:
         colour = self.paint()

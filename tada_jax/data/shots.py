@@ -8,7 +8,8 @@ import numpy as np
 from tada_jax.data import folders, yaml_file
 from tada_jax.data.assets import File
 from tada_jax.data.cache import Cache
-from tada_jax.data.labels import Binary, Decoder, Example, Translated
+from tada_jax.data.examples import Example
+from tada_jax.data.labels import Binary, Decoder, Translated
 from tada_jax.data.task import ALL, Task
 from tada_jax.errors import FileError, Problems, UserError
 from tada_jax.taxonomy import UNLABELLED

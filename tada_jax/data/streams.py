@@ -7,8 +7,8 @@ import numpy as np
 
 from tada_jax.data.batches import Load, Stream
 from tada_jax.data.cache import Cache, Entry
+from tada_jax.data.examples import Example
 from tada_jax.data.inventory import Inventory
-from tada_jax.data.labels import Example
 from tada_jax.data.sizes import Size
 from tada_jax.data.task import Task
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from tada_jax import shipped
 from tada_jax.data import description, yaml_file
+from tada_jax.data.colours import Range
 from tada_jax.data.description import Domain
 from tada_jax.errors import Problems, UserError, suggest
 from tada_jax.taxonomy import Taxonomy
@@ -33,6 +34,14 @@ class Task:
     taxonomy: Taxonomy
     shots: ShotPlan
     means: dict[str, list[int]]  # further sets of classes to report a mean over
+
+    def with_ranges(self, source: Range, target: Range) -> "Task":
+        """With the values that are black and white in each side's images of more than 8 bits."""
+        domains = [
+            dataclasses.replace(domain, reading=domain.reading._replace(range=own))
+            for domain, own in ((self.source, source), (self.target, target))
+        ]
+        return dataclasses.replace(self, source=domains[0], target=domains[1])
 
 
 def load(name: str, data_root: str = "") -> Task:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from tada_jax.data.assets import Asset
-from tada_jax.data.labels import Decoder, Example
+from tada_jax.data.examples import Example
+from tada_jax.data.labels import Decoder
 from tada_jax.errors import UserError, suggest
 
 
@@ -47,9 +48,12 @@ class TfdsSplit:
     @functools.cached_property
     def records(self) -> Any:
         try:
+            import array_record  # noqa: F401 (TFDS imports it only once it reads)
             import tensorflow_datasets as tfds
         except ImportError as error:
-            raise UserError("reading TFDS needs the `tfds` extra: pip install '.[tfds]'") from error
+            raise UserError(
+                "reading TFDS needs the `tfds` extra, which Windows lacks: pip install '.[tfds]'"
+            ) from error
         try:
             builder = tfds.core.read_only_builder.builder_from_files(
                 self.dataset, data_dir=self.root
@@ -89,6 +93,3 @@ class Record(Asset):
 
     def stamp(self) -> str:
         return self.prepared
-
-    def likeness(self) -> object:
-        return Path(self.place).name

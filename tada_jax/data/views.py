@@ -15,8 +15,8 @@ import numpy as np
 
 from tada_jax.data import parallel, sizes, tiles
 from tada_jax.data.cache import Cache, Entry
+from tada_jax.data.examples import Example, evenly
 from tada_jax.data.inventory import Inventory
-from tada_jax.data.labels import Example
 from tada_jax.data.shots import Shot
 from tada_jax.data.streams import Sampling
 from tada_jax.data.task import Task
@@ -109,7 +109,7 @@ class Viewer:
             self.sampling.source_size,
             self.inventory.source,
         )
-        pool = pool[:: len(pool) // SOURCE_POOL + 1]
+        pool = evenly(pool, SOURCE_POOL)
         counts = self.cache.counts(pool, len(matrix)) * matrix.any(1)
         present, orders = np.flatnonzero(counts.any(0)), []
         for turn in range(max(len(present), round(cells / SOURCE_WINDOW**2))):

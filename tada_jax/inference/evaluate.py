@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from tqdm import tqdm
 
 from tada_jax.data import parallel
 from tada_jax.data.cache import Entry
@@ -33,7 +32,7 @@ def confusions(
     loaded = parallel.ahead(load, range(len(labels)), threads=2)
     counts = (
         _confusion(truth, *predictor.on_canvas(inputs, shape), len(predictor.classes))
-        for inputs, truth, shape in tqdm(loaded, "evaluate", len(labels), delay=1, leave=False)
+        for inputs, truth, shape in parallel.progress(loaded, "evaluate", len(labels))
     )
     return parallel.ahead(np.asarray, counts, threads=1)  # so that the device is never idle
 

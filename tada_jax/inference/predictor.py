@@ -13,6 +13,9 @@ import numpy as np
 from PIL import Image
 
 from tada_jax.data import assets, sizes
+from tada_jax.data.colours import Reading
+from tada_jax.data.formats.base import Raster, Refusal
+from tada_jax.data.formats.pillow import Pillow
 from tada_jax.data.sizes import Size
 from tada_jax.errors import UserError
 from tada_jax.inference.tiles import logits_of
@@ -41,7 +44,7 @@ class Options(TypedDict, total=False):
 
 @dataclasses.dataclass(frozen=True)
 class Predictor:
-    """Call it on a path, a PIL image or a uint8 RGB array to get class indices."""
+    """Call it on a path, a PIL image or an array to get class indices."""
 
     model: Segmenter
     members: tuple[Variables, ...]  # several for an ensemble
@@ -49,6 +52,7 @@ class Predictor:
     input_size: Size
     step: int
     views: Views
+    reading: Reading = Reading()
 
     @classmethod
     def load(
@@ -82,7 +86,9 @@ class Predictor:
             members.append(jax.device_put(variables))
             if step is None and found < (steps := run.stages[name]):
                 print(f"warning: {run.path} is at step {found} of {steps}.", file=sys.stderr)
-        return cls(model, tuple(members), taxonomy, config.data.target_size, found, views)
+        return cls(
+            model, tuple(members), taxonomy, config.data.target_size, found, views, run.reading()
+        )
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -123,7 +129,7 @@ class Predictor:
         return _label_map(logits, np.array(shape, np.int32), canvas_for(shape), aligned, confidence)
 
     def _maps(self, image: Picture, confidence: bool) -> list[np.ndarray]:
-        pixels = _pixels(image)
+        pixels = _pixels(image, self.reading)
         height, width, _ = pixels.shape
         maps = self.on_canvas(self.inputs(pixels), (height, width), confidence)
         return [np.array(np.asarray(canvas)[:height, :width]) for canvas in maps]
@@ -142,12 +148,21 @@ def _label_map(
     return label_map(logits, size, canvas, aligned)[: 1 + confidence]
 
 
-def _pixels(image: Picture) -> np.ndarray:
-    if isinstance(image, Image.Image):
-        return assets.from_pil(image)
+def _pixels(image: Picture, reading: Reading) -> np.ndarray:
     if isinstance(image, str | os.PathLike):
-        return assets.File(os.path.expanduser(image)).image()
-    image = np.asarray(image)
-    if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
-        raise UserError(f"expected uint8 [height, width, 3], got {image.dtype} {image.shape}.")
-    return image
+        return assets.File(os.path.expanduser(image)).image(reading)
+    if isinstance(image, Image.Image):
+        raster = Pillow(image).raster()
+    else:
+        image = np.asarray(image)
+        is_rgb = image.dtype == np.uint8 and image.shape[2:] == (3,)
+        like_the_files = (reading.range or reading.bands) and image.dtype.kind in "uif"
+        if not (image.size and (is_rgb or (like_the_files and image.ndim in (2, 3)))):
+            raise UserError(f"expected uint8 [height, width, 3], got {image.dtype} {image.shape}.")
+        if is_rgb:
+            return image
+        raster = Raster(np.atleast_3d(image))
+    try:
+        return reading.rgb(raster)
+    except Refusal as refusal:
+        raise UserError(f"the image {refusal}") from None

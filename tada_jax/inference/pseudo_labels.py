@@ -8,9 +8,8 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
-from tqdm import tqdm
 
-from tada_jax.data import parallel
+from tada_jax.data import arrays, parallel
 from tada_jax.data.batches import Load
 from tada_jax.data.cache import Entry
 from tada_jax.inference.predictor import Predictor
@@ -32,18 +31,18 @@ def write(predictor: Predictor, images: Sequence[Entry], rule: Rule, folder: Pat
 
     def store(job: tuple[int, tuple[jax.Array, ...]]) -> np.ndarray:
         index, (labels, bins, histogram) = job
-        np.savez(part / f"{index}.npz", labels=labels, bins=bins)
+        arrays.save(part / f"{index}.npy", np.asarray(labels))
+        arrays.save(part / f"{index}.bins", np.asarray(bins))
         return np.asarray(histogram)
 
-    stored = tqdm(parallel.ahead(store, computed(), 2), "label", len(images), delay=1, leave=False)
-    thresholds = np.broadcast_to(rule.thresholds(iter(stored)), (len(images), len(names)))
+    stored = parallel.progress(parallel.ahead(store, computed(), 2), "label", len(images))
+    thresholds = np.broadcast_to(rule.thresholds(stored), (len(images), len(names)))
 
     def thin(index: int) -> np.ndarray:
-        with np.load(part / f"{index}.npz") as file:
-            labels, bins = file["labels"], file["bins"]
+        labels, bins = (np.array(arrays.load(part / f"{index}.{end}")) for end in ("npy", "bins"))
         kept = bins >= np.searchsorted(EDGES, thresholds[index] - 1e-12)[labels]
-        np.save(part / f"{index}.npy", np.where(kept, labels, np.uint8(UNLABELLED)))
-        (part / f"{index}.npz").unlink()
+        arrays.save(part / f"{index}.npy", np.where(kept, labels, np.uint8(UNLABELLED)))
+        (part / f"{index}.bins").unlink()
         return np.bincount(labels[kept], minlength=len(names))
 
     pixels = sum(parallel.ahead(thin, range(len(images))), np.zeros(len(names), np.int64))
@@ -56,7 +55,7 @@ def write(predictor: Predictor, images: Sequence[Entry], rule: Rule, folder: Pat
 
 
 def loaders(folder: Path, count: int) -> list[Load]:
-    return [functools.partial(np.load, folder / f"{i}.npy", mmap_mode="r") for i in range(count)]
+    return [functools.partial(arrays.load, folder / f"{i}.npy") for i in range(count)]
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))

@@ -32,7 +32,9 @@ def logits_of(model: Segmenter, variables: Variables, image: jax.Array | np.ndar
     def add(total: jax.Array, job: tuple) -> jax.Array:
         top, rows, left, columns = job
         size = (2 * len(rows), 2 * len(columns), 3)
-        logits = compiled(model)(variables, jax.lax.dynamic_slice(image, (2 * top, 2 * left, 0), size))
+        logits = compiled(model)(
+            variables, jax.lax.dynamic_slice(image, (2 * top, 2 * left, 0), size)
+        )
         return _fade_in(total, logits, (0, top, left), rows, columns, model.align_corners)
 
     nothing = jnp.zeros((model.classes, grid[0] * half, grid[1] * half))
@@ -54,7 +56,12 @@ def compiled(model: Segmenter) -> jax.stages.Wrapped:
 
 @functools.partial(jax.jit, static_argnums=5, donate_argnums=0)
 def _fade_in(
-    total: jax.Array, logits: jax.Array, corner: tuple, rows: jax.Array, columns: jax.Array, aligned: bool
+    total: jax.Array,
+    logits: jax.Array,
+    corner: tuple,
+    rows: jax.Array,
+    columns: jax.Array,
+    aligned: bool,
 ) -> jax.Array:
     if logits.shape[1:] != (shape := (len(rows), len(columns))):
         logits = upsample(logits[None], shape, aligned)[0]

@@ -1,6 +1,8 @@
 """A network's first weights: pretrained ones from safetensors files, and random ones."""
 
+import hashlib
 import math
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -92,14 +94,23 @@ def read(weights: str) -> dict[str, np.ndarray]:
         ) from error
 
 
+def fingerprint(weights: str) -> dict[str, str]:
+    """The digest of weights in a local file, by which a run knows them after they have moved."""
+    path = Path(weights, FILE_NAME) if os.path.isdir(weights) else Path(weights)
+    if not (weights and path.is_file()):
+        return {}
+    with path.open("rb") as file:
+        return {"pretrained weights": hashlib.file_digest(file, "sha256").hexdigest()[:16]}
+
+
 def _download(repository: str) -> Path:
     import huggingface_hub  # slow to import, and most starts do not need it
 
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, FILE_NAME), str):
-        return Path(cached)
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, FILE_NAME))
-    except OSError as error:
+        cached = huggingface_hub.try_to_load_from_cache(repository, FILE_NAME)
+        found = cached if isinstance(cached, str) else None
+        return Path(found or huggingface_hub.hf_hub_download(repository, FILE_NAME))
+    except Exception as error:  # the hub's client passes on those of its own libraries
         raise UserError(
             f"cannot download {FILE_NAME} of {repository} from the Hugging Face hub "
             f"({type(error).__name__}). Check the name and the network, or fetch the file "

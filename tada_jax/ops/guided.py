@@ -36,7 +36,9 @@ def guided_upsample(
     covariance = [
         local(colours[..., i, None] * logits) - mean[..., i, None] * mean_logits for i in range(3)
     ]
-    slopes = [sum(row[..., j, None] * covariance[j] for j in range(3)) for row in _inverse(variance)]
+    slopes = [
+        sum(row[..., j, None] * covariance[j] for j in range(3)) for row in _inverse(variance)
+    ]
     departure = guide - upsample_last(colours, size)
 
     # Upsampling the logits and three slopes would write four large arrays. So the rows are

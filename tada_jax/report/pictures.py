@@ -1,8 +1,10 @@
 """Sheets of images beside, or under, their labels."""
 
+import functools
 from collections.abc import Sequence
 
 import cv2
+import font_roboto
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -13,7 +15,6 @@ TILE = 320
 GAP = 6
 LINE = 20
 TEXT = 13
-FONT = ImageFont.load_default(TEXT)
 
 Tile = tuple[str, np.ndarray]  # a caption and an RGB picture
 
@@ -37,7 +38,7 @@ def tint(image: np.ndarray, labels: np.ndarray, colours: tuple[Colour, ...]) -> 
 def overlay(image: np.ndarray, labels: np.ndarray, colours: tuple[Colour, ...]) -> np.ndarray:
     """A tinted thumbnail."""
     image = thumbnail(image)
-    return tint(image, sizes.resize_labels(labels, (image.shape[1], image.shape[0])), colours)
+    return tint(image, sizes.resize_marks(labels, (image.shape[1], image.shape[0])), colours)
 
 
 def with_legend(
@@ -54,7 +55,7 @@ def with_legend(
 def legend(
     names: Sequence[str], colours: Sequence[Colour], width: int, zoom: int = 1
 ) -> Image.Image:
-    font, line, gap = ImageFont.load_default(TEXT * zoom), LINE * zoom, GAP * zoom
+    font, line, gap = _font(TEXT * zoom), LINE * zoom, GAP * zoom
     x, y, places = gap, gap, []
     for name in names:
         length = line + round(font.getlength(name)) + 2 * gap
@@ -80,7 +81,9 @@ def sheet(
     draw = ImageDraw.Draw(page)
     for index, (caption, picture) in enumerate(tiles):
         left, top = GAP + index % columns * (TILE + GAP), index // columns * row
-        draw.text((left, top + 3), caption[:46], "black", FONT)
+        draw.text(
+            (left, top + 3), caption[:46].encode(errors="replace").decode(), "black", _font(TEXT)
+        )
         page.paste(Image.fromarray(picture), (left, top + LINE))
     return stack([page, legend(names, colours, width)])
 
@@ -88,3 +91,9 @@ def sheet(
 def stack(pages: Sequence[Image.Image]) -> Image.Image:
     """Pages of one width, one above the other."""
     return Image.fromarray(np.concatenate([np.asarray(page) for page in pages]))
+
+
+@functools.cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """Pillow's own has no accents. This one has the Latin, Greek and Cyrillic letters."""
+    return ImageFont.truetype(font_roboto.font_files["Roboto"], size)

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from sklearn.manifold import TSNE
 
 from tada_jax.data import sizes
-from tada_jax.data.labels import Example
+from tada_jax.data.examples import Example, evenly
 from tada_jax.inference.predictor import Predictor
 from tada_jax.report import pictures
 from tada_jax.taxonomy import palette
@@ -41,12 +41,12 @@ def gather(workdir: Workdir, config: ConfigDict, scores: dict[str, float | None]
         (example for example in examples if scores.get(example.name) is not None),
         key=lambda example: scores[example.name] or 0,
     )
-    galleries = {"Predictions": _spread(examples, 2 * SHOWN)}
+    galleries = {"Predictions": evenly(examples, 2 * SHOWN)}
     if count := min(SHOWN, len(ranked) // 2):
         galleries = {"Best images": ranked[::-1][:count], "Worst images": ranked[:count]}
 
     def show(example: Example) -> Shown:
-        image, colours = example.image.image(), palette(predictor.taxonomy.colours)
+        image, colours = example.pixels(), palette(predictor.taxonomy.colours)
         maps = {"truth": example.labels()[0]} if labelled else {}
         maps["prediction"] = predictor(image)
         drawn = {caption: colours[pictures.thumbnail(labels)] for caption, labels in maps.items()}
@@ -55,12 +55,8 @@ def gather(workdir: Workdir, config: ConfigDict, scores: dict[str, float | None]
         )
 
     shown = {title: list(map(show, chosen)) for title, chosen in galleries.items()}
-    features, classes = _cells(predictor, _spread(examples, FEATURE_IMAGES))
+    features, classes = _cells(predictor, evenly(examples, FEATURE_IMAGES))
     return Samples(shown, _embed(features), classes, labelled)
-
-
-def _spread(examples: list[Example], count: int) -> list[Example]:
-    return examples[:: max(1, len(examples) // count)][:count]
 
 
 def _cells(predictor: Predictor, examples: list[Example]) -> tuple[np.ndarray, np.ndarray]:
@@ -74,7 +70,7 @@ def _cells(predictor: Predictor, examples: list[Example]) -> tuple[np.ndarray, n
         return features[kept], classes[kept]
 
     def of(example: Example) -> tuple[np.ndarray, np.ndarray]:
-        cells = network(predictor.variables, *predictor.inputs(example.image.image()))
+        cells = network(predictor.variables, *predictor.inputs(example.pixels()))
         _, rows, columns, depth = cells.features.shape
         labels = example.labels()[0] if example.mask else np.asarray(cells.logits[0]).argmax(0)
         classes = sizes.resize_labels(labels.astype(np.uint8), (columns, rows))

@@ -5,10 +5,15 @@ It has two parts, so that prediction reads only the `student`, and each part has
 """
 
 import contextlib
+import functools
+import hashlib
 import json
 import logging
+import os
+import re
 import shutil
 import sys
+import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -59,7 +64,9 @@ class Checkpoints:
         checksums = {name: _checksum(part) for name, part in parts.items()}
         self._tidy()
         with self._explaining():
-            response = orbax.save_checkpointables_async(path, parts, custom_metadata=checksums)
+            self.folder.mkdir(parents=True, exist_ok=True)
+            place = _plain_path(self.folder) / path.name
+            response = orbax.save_checkpointables_async(place, parts, custom_metadata=checksums)
         self._writing = self._writer.submit(self._finish, response)
 
     def wait(self, block: bool = True) -> None:
@@ -118,11 +125,12 @@ class Checkpoints:
 
     def _load(self, step: int, like: dict[str, Any]) -> dict[str, Any]:
         path = self.folder / str(step)
+        place = _plain_path(self.folder) / path.name
         try:
             with _on_this_host():
                 parts: dict[str, Any] = {}
                 for name, part in like.items():  # at once, a failure would leave the other running
-                    parts |= orbax.load_checkpointables(path, {name: part})
+                    parts |= orbax.load_checkpointables(place, {name: part})
             # Orbax's own reader would open every array again.
             saved = (
                 json.loads((path / "_CHECKPOINT_METADATA").read_bytes())["custom_metadata"] or {}
@@ -158,6 +166,19 @@ class Checkpoints:
                 shutil.rmtree(path, ignore_errors=True)  # a failed save may still be writing
             for step in self.steps[: -self._keep]:
                 shutil.rmtree((self.folder / str(step)).rename(self.folder / f"{step}.old-tmp"))
+
+
+def _plain_path(folder: Path) -> Path:
+    """Orbax takes a path for a glob and TensorStore for a URL, so an odd one goes by a link."""
+    if re.fullmatch(r"[\w /\\:.,=+@~()-]*", str(folder)):
+        return folder
+    link = Path(_links().name, hashlib.sha256(os.fsencode(folder.absolute())).hexdigest()[:16])
+    with contextlib.suppress(FileExistsError):
+        link.symlink_to(folder.absolute(), target_is_directory=True)
+    return link
+
+
+_links = functools.cache(tempfile.TemporaryDirectory)  # one for as long as the process lives
 
 
 def _on_this_host() -> orbax.Context:

@@ -1,10 +1,12 @@
 """The devices present, how a batch is laid over them, and how to compute on them."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +18,17 @@ from tada_jax.config import AUTO, cache_home
 from tada_jax.errors import UserError, suggest
 from tada_jax.models.base import Compute
 
+COMPILED_BYTES = 2 * 10**9  # past it, the programs that were used longest ago are dropped
+PATIENCE_MS = 7 * 24 * 3600 * 1000
+
+_barriers = itertools.count()  # each needs a name of its own
+
 
 def keep_compiled_programs() -> None:
     """Switches JAX's persistent compilation cache on, unless the user has placed it already."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_home() / "programs"))
+        jax.config.update("jax_compilation_cache_dir", str(cache_home() / "compiled"))
+        jax.config.update("jax_compilation_cache_max_size", COMPILED_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
@@ -56,6 +64,21 @@ def join_hosts(cluster: str) -> None:
             f"cannot join the other hosts ({error}). Outside Slurm and TPU pods, "
             "pass --distributed=HOST:PORT,COUNT,RANK."
         ) from error
+
+
+@contextlib.contextmanager
+def others_waiting(name: str) -> Iterator[None]:
+    """For work that only the first host has. The others stay until it is over, however long.
+
+    JAX's own barriers give up after minutes. A host that dies is still noticed, by its heartbeat.
+    """
+    try:
+        yield
+    finally:
+        if jax.process_count() > 1:
+            from orbax.checkpoint.multihost import get_barrier_sync_fn  # slow to import
+
+            get_barrier_sync_fn()(key=f"{name}_{next(_barriers)}", timeout_ms=PATIENCE_MS)
 
 
 def compute(dtype: str = AUTO, remat: bool = False) -> Compute:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-from tqdm import tqdm
 
+from tada_jax.data import parallel
 from tada_jax.data.feature_crops import FeatureStream
 from tada_jax.data.views import View, Viewer
 from tada_jax.models.segmenter import Segmenter
@@ -26,7 +26,7 @@ def open_streams(
         count, views = viewer.views(name)
         seen[name] = [
             (view, np.asarray(_levels(model)(on_device, view.image)))
-            for view in tqdm(views, f"features of the {name}", count, delay=1, leave=False)
+            for view in parallel.progress(views, f"features of the {name}", count)
         ]
     of_target = seen["target"] + seen.get("shots", [])  # a shot's image is a target image too
     streams = {

@@ -46,7 +46,7 @@ class Log:
     def __init__(self, folder: Path, start: int, steps: int, colours: tuple[Colour, ...]) -> None:
         self._palette, self._steps, silent = palette(colours), steps, jax.process_index() > 0
         self._bar = tqdm(
-            None, "train", steps, initial=start, unit="step", disable=silent, mininterval=1
+            None, "train", steps, initial=start, unit="step", disable=silent or None, mininterval=1
         )
         self._totals: Totals | None = None
         self._since = start, time.perf_counter()
@@ -83,6 +83,8 @@ class Log:
         self._bar.set_postfix(loss=means["loss"], refresh=False)
         if not self._events:
             return
+        if self._bar.disable:  # as when the output goes to a file
+            print(f"Step {step} of {self._steps}: loss {means['loss']:.3f}", flush=True)
         with self._file.open("a") as file:
             print(json.dumps({"step": step} | means), file=file)
         for name, value in means.items():

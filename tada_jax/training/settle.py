@@ -68,6 +68,8 @@ def settle(
         "data.crop": lambda: min(
             budget.crop, *(max(28, side // 14 * 14) for side in data.target_size)
         ),
+        "data.source_range": lambda: task.source.reading.range,
+        "data.target_range": lambda: task.target.reading.range,
         "data.cells": lambda: budget.cells or AUTO,
         "checkpoint_every": lambda: min(5000, max(100, config.steps // 5)),
         "keep_checkpoints": lambda: 2,
@@ -119,6 +121,10 @@ def validate(config: ConfigDict, problems: Problems) -> None:
         "model.tile": (lambda v: v == 0 or 64 <= v <= 2048, "0, or from 64 to 2048"),
         "data.crop": (lambda v: 16 <= v <= 2048, "from 16 to 2048"),
         "data.source_size data.target_size": (is_size, size),
+        "data.source_range data.target_range": (
+            lambda v: not v or (len(v) == 2 and -math.inf < v[0] < v[1] < math.inf),
+            "the value of black and a higher one of white",
+        ),
         "data.score_size": (lambda v: not v or is_size(v), size),
         "profile": (lambda v: not v or (len(v) == 2 and 0 <= v[0] < v[1]), "a first and last step"),
         "model.rates method.betas": (lambda v: v and min(v) > 0, "one or more positive numbers"),

@@ -10,6 +10,7 @@ from tada_jax.config import AUTO, cache_home
 from tada_jax.data import inventory
 from tada_jax.data import task as tasks
 from tada_jax.data.cache import Cache
+from tada_jax.data.examples import measure_range
 from tada_jax.data.streams import Sampling
 from tada_jax.errors import Problems
 from tada_jax.models.segmenter import Segmenter
@@ -37,8 +38,19 @@ def survey(config: ConfigDict, problems: Problems) -> tuple[tasks.Task, inventor
             plan = dataclasses.replace(plan, whole=tasks.shot_count(config.data.labelled))
     if config.data.shot_list:
         plan = dataclasses.replace(plan, listed=Path(config.data.shot_list).expanduser())
-    task = dataclasses.replace(task, shots=plan)
-    return task, inventory.take(task, open_cache(config), config.seed, problems)
+    task, cache = dataclasses.replace(task, shots=plan), open_cache(config)
+    ranges = [config.data.source_range, config.data.target_range]
+    task = task.with_ranges(*(() if own == AUTO else own for own in ranges))
+    found = inventory.take(task, cache, config.seed, problems)
+    if AUTO in ranges and not problems.found:
+        sets = found.source, found.target
+        with problems.caught():
+            ranges = [
+                measure_range(own) if given == AUTO else given for own, given in zip(sets, ranges)
+            ]
+            if (measured := task.with_ranges(*ranges)) != task:
+                return measured, inventory.take(measured, cache, config.seed, problems)
+    return task, found
 
 
 def sampling(config: ConfigDict) -> Sampling:

@@ -24,7 +24,7 @@ from tada_jax.methods.base import Batch, Labelling, Method, Stage
 from tada_jax.models import weights
 from tada_jax.models.segmenter import Segmenter
 from tada_jax.models.weights import Variables
-from tada_jax.training import features, loop, optimizer, setup
+from tada_jax.training import devices, features, loop, optimizer, setup
 from tada_jax.training import state as states
 from tada_jax.training.checkpoints import Checkpoints
 from tada_jax.training.devices import Layout
@@ -147,11 +147,11 @@ class Trainer:
     def _pseudo_labels(self, labelling: Labelling) -> list[Load]:
         """Stages that ask for the same labels share them."""
         folder, examples = self.workdir.pseudo_labels(labelling.stages), self.inventory.target
-        if jax.process_index() == 0 and not folder.exists():
-            cache = setup.open_cache(self.config)
-            images = cache.images(examples, self.config.data.target_size)
-            cache.build(images)
-            predictor = Predictor.load(self.workdir.path, stage=",".join(labelling.stages))
-            pseudo_labels.write(predictor, images, labelling.rule, folder)
-        sync_global_devices("labelled")
+        with devices.others_waiting("labelled"):
+            if jax.process_index() == 0 and not folder.exists():
+                cache = setup.open_cache(self.config)
+                images = cache.images(examples, self.config.data.target_size)
+                cache.build(images)
+                predictor = Predictor.load(self.workdir.path, stage=",".join(labelling.stages))
+                pseudo_labels.write(predictor, images, labelling.rule, folder)
         return pseudo_labels.loaders(folder, len(examples))
