@@ -18,7 +18,9 @@ def as_begun(config: ConfigDict, run: Workdir) -> ConfigDict:
         return config
     config = ConfigDict(config.to_dict(), type_safe=False)
     config.model.update(head="plain", tile=0)
-    config.data.update({key: earlier.data[key] for key in ("source_range", "target_range")})
+    config.data.update(
+        {key: earlier.data[key] for key in ("source_range", "target_range", "cells")}
+    )
     if (earlier.method.name, config.method.name) == ("tada_plus", "tada_frozen"):
         config.method, config.optimizer = earlier.method, earlier.optimizer
         config.model.frozen_share = earlier.model.frozen_share

@@ -106,7 +106,10 @@ def test_labelmes_own_numbers_are_read_by_their_names(farm):
         save(farm.root / f"old/{index}_json/label.png", paletted(thing, [[0, 0, 0], [128, 0, 0]]))
         save(farm.root / f"old/{index}_json/img.png", farm.read(f"old/images/{index}.png"))
         (farm.root / f"old/{index}_json/label_names.txt").write_text(f"_background_\r\n{name}\n")
-    farm.edit("images/*, labels: labels/*", '"*_json/img.png", labels: "*_json/label.png"')
+    farm.edit(
+        "old\n  train: {images: images/*, labels: labels/*",
+        'old\n  train: {images: "*_json/img.png", labels: "*_json/label.png"',
+    )
     farm.edit("{soil: 0, plant: 1}", "[soil, apple, pear]")
     farm.edit("plant: [crop, weed]", "{apple: crop, pear: weed}")
     np.testing.assert_array_equal(source_labels(farm), [2 * thing, thing])

@@ -1,4 +1,4 @@
-"""`tada_frozen`: its views, its terms against NumPy, and that it learns, with or without a source."""
+"""`tada_frozen`: its views, its terms against NumPy, and learning without a source."""
 
 import json
 import types
@@ -107,6 +107,8 @@ def test_the_terms_follow_their_formulas():
         + 0.25 * dice(p[:, 0][known], source[known] == 0),
         "self_training": (-np.log(chosen) * (teacher.max(1) >= 0.5 * teacher.sum(1))).mean(),
     }
+    # Once on the fine logits and once on the coarse ones.
+    expected = {name: term * (1 + (name != "self_training")) for name, term in expected.items()}
     assert {name: float(term) for name, term in terms.items()} == pytest.approx(expected, rel=1e-4)
     assert method.at(0.2).loss(networks, batch, jax.random.key(0)).terms["self_training"] == 0
 

@@ -13,7 +13,10 @@ from tada_jax import methods, models
 from tada_jax.data.batches import Crops
 from tada_jax.errors import UserError
 from tada_jax.models import weights
-from tada_jax.models.base import IMAGENET_DEVIATION, IMAGENET_MEAN, Compute
+from tada_jax.models.backbones.resnet import ResNet
+from tada_jax.models.base import Compute
+from tada_jax.models.heads.aspp import Aspp
+from tada_jax.models.segmenter import IMAGENET_DEVIATION, IMAGENET_MEAN, Segmenter
 from tada_jax.taxonomy import PADDING
 from tada_jax.training import optimizer, state, step
 

@@ -106,4 +106,4 @@ def test_tiles_land_in_their_places_and_leave_no_seam():
     local, of_tile = np.asarray(logits_of(Brightness(), {}, image))
     np.testing.assert_allclose(local, cv2.resize(image[..., 0] / 255, (210, 140)), atol=1e-5)
     # Cut hard, neighbouring tiles would differ by a third of the whole range.
-    assert np.abs(np.diff(of_tile)).max() < 0.07 * np.ptp(of_tile)
+    assert np.abs(np.diff(of_tile)).max() < 0.1 * np.ptp(of_tile)

@@ -14,7 +14,9 @@ import jax.numpy as jnp
 from tada_jax.data.feature_crops import FeatureCrops
 from tada_jax.methods.base import Batch, Method, Result, Terms
 from tada_jax.methods.networks import Networks
+from tada_jax.models.base import Logits
 from tada_jax.ops import augment, losses, relabel, sets
+from tada_jax.ops.resize import one_pixel_a_cell
 from tada_jax.ops.shots import SMALLEST
 from tada_jax.taxonomy import UNLABELLED
 
@@ -62,30 +64,31 @@ class TadaFrozen(Method):
         terms: Terms = {}
         pictures = {}
         for index, name in enumerate(self.streams[:-1]):
-            p, labels = self._predict(
-                networks, batch[name], jax.random.fold_in(labelled_key, index)
+            crops, (noise_key, pixel_key) = (
+                batch[name],
+                jax.random.split(jax.random.fold_in(labelled_key, index)),
             )
-            terms |= (
-                self._shots(p, labels, batch[name]) if name == "shots" else self._source(p, labels)
-            )
-            pictures |= {name: batch[name].images, f"{name}_prediction": p.argmax(1)}
+            logits = self._noisy_pass(networks, crops, noise_key)
+            # The coarse logits must be right on their own, since self-training relies on them.
+            for own in logits:
+                p, labels = (
+                    jax.nn.softmax(own, 1),
+                    one_pixel_a_cell(pixel_key, crops.labels, own.shape[2:]),
+                )
+                new = self._shots(p, labels, crops) if name == "shots" else self._source(p, labels)
+                terms |= {term: terms.get(term, 0) + value for term, value in new.items()}
+            pictures |= {name: crops.images, f"{name}_prediction": logits.fine.argmax(1)}
         loss, share = jnp.zeros(()), jnp.zeros(())
         if self.self_training_from == 0:
             loss, share = self._self_training(networks, batch["target"], target_key)
         return Result(terms | {"self_training": loss}, {"confident_share": share}, pictures)
 
-    def _predict(
-        self, networks: Networks, crops: FeatureCrops, key: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        """The student's probabilities under noise, and for each the label of one of its pixels."""
-        colour_key, noise_key, pixel_key = jax.random.split(key, 3)
-        *amounts, hue = jax.random.uniform(colour_key, (4, len(crops.images)), float, -0.25, 0.25)
-        jittered = crops._replace(images=augment.jitter(crops.images, *amounts, hue=hue / 5))
-        logits = networks.decode(jittered, self._noise(noise_key, self.dropout)).fine
-        batch, _, rows, columns = logits.shape
-        down, across = jax.random.randint(pixel_key, (2,), 0, 2)
-        labels = crops.labels.reshape(batch, rows, 2, columns, 2)[:, :, down, :, across]
-        return jax.nn.softmax(logits, 1), labels
+    def _noisy_pass(self, networks: Networks, crops: FeatureCrops, key: jax.Array) -> Logits:
+        colour_key, noise_key = jax.random.split(key)
+        amounts = jax.random.uniform(colour_key, (4, len(crops.images)), float, -0.25, 0.25)
+        brightness, contrast, saturation, hue = amounts
+        images = augment.jitter(crops.images, brightness, contrast, saturation, hue / 5)
+        return networks.decode(crops._replace(images=images), self._noise(noise_key, self.dropout))
 
     def _shots(self, p: jax.Array, labels: jax.Array, crops: FeatureCrops) -> Terms:
         """A marked pixel is its class. An unmarked one is none of those marked in full."""

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int, Shaped, UInt8
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Shaped, UInt8
 
 Length = Any  # an int, or a traced or symbolic one
 
@@ -121,3 +121,12 @@ def at_cells(
         for cells, size in zip(grid, pixels.shape[1:])
     )
     return pixels[:, rows][:, :, columns]
+
+
+def one_pixel_a_cell(
+    key: PRNGKeyArray, pixels: Shaped[Array, "batch height width"], grid: tuple[int, ...]
+) -> Shaped[Array, "batch rows columns"]:
+    """The value at one random place within the cells. Over many draws, every pixel counts alike."""
+    side = pixels.shape[1] // grid[0]
+    down, across = jax.random.randint(key, (2,), 0, side)
+    return pixels.reshape(len(pixels), grid[0], side, grid[1], side)[:, :, down, :, across]

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tada_jax.data import parallel
+from tada_jax.data.examples import evenly
 from tada_jax.data.feature_crops import FeatureStream
 from tada_jax.data.views import View, Viewer
 from tada_jax.models.segmenter import Segmenter
@@ -28,12 +29,11 @@ def open_streams(
             (view, np.asarray(_levels(model)(on_device, view.image)))
             for view in parallel.progress(views, f"features of the {name}", count)
         ]
-    of_target = seen["target"] + seen.get("shots", [])  # a shot's image is a target image too
-    streams = {
-        name: FeatureStream(of_target if name == "target" else own, by_class=name != "target")
-        for name, own in seen.items()
-    }
-    cells = [features.reshape(-1, features.shape[-1])[::SAMPLED] for _, features in of_target]
+    # A shot's image is a target image too. A few join those, which they must not crowd out.
+    shots, unlabelled = seen.get("shots", []), seen["target"]
+    seen["target"] = unlabelled + evenly(shots, len(unlabelled) // 2)
+    streams = {name: FeatureStream(own, by_class=name != "target") for name, own in seen.items()}
+    cells = [levels.reshape(-1, levels.shape[-1])[::SAMPLED] for _, levels in unlabelled + shots]
     sample = np.concatenate(cells, dtype=np.float32)
     # The floor keeps a channel that hardly varies from being blown up into noise.
     deviation = np.maximum(deviation := sample.std(0), 0.05 * deviation.mean() + 1e-6)

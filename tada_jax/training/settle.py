@@ -27,7 +27,7 @@ class Budget(NamedTuple):
 # By whether the device is a CPU, and whether the method reads features.
 BUDGETS = {
     (True, False): Budget(288_000, 600, 2, 168),
-    (True, True): Budget(288_000, 1100, 8, 98, 190_000),
+    (True, True): Budget(288_000, 1200, 8, 98, 190_000),
     (False, False): Budget(1024 * 512, 3000, 2, 336),
     (False, True): Budget(1024 * 512, 2000, 16, 112, 760_000),
 }

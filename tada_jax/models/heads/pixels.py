@@ -70,7 +70,8 @@ class PixelDecoder(Head):
         """3x3. The border is repeated, so that a crop's edge looks like the rest of an image."""
         kernel = self.param(f"{name}_filter", nn.initializers.zeros, (outputs, 3, 3, x.shape[-1]))
         bias = self.param(f"{name}_bias", nn.initializers.zeros, (outputs,))
-        x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)), "edge")
+        x = jnp.concatenate([x[:, :1], x, x[:, -1:]], 1)  # the ONNX converter breaks jnp.pad's way
+        x = jnp.concatenate([x[:, :, :1], x, x[:, :, -1:]], 2)
         return convolve(x, kernel, self.compute.platform, padded=False) + bias
 
 
