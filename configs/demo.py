@@ -7,8 +7,8 @@ from tada_jax import recipes
 
 def get_config(variant: str = "") -> ConfigDict:
     config = recipes.short_run("streets", variant, "resnet_tiny")
-    config.steps = 1500
-    config.data.update(source_size=(256, 128), target_size=(256, 128), crop=96)
+    config.steps = 1000
+    config.data.update(source_size=(192, 96), target_size=(192, 96), crop=96)
     config.model.rates = (1, 3)
     if not config.model.cosine:
         config.model.head = "pixels"

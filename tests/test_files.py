@@ -124,6 +124,12 @@ def test_two_class_masks_may_use_1_or_255(tmp_path, form, on):
         (Binary(0), COLOURS[LABELS], "a.png", "two classes"),
         (Binary(0), with_alpha(COLOURS[LABELS], (LABELS > 0) * 255), "a.png", "two classes"),
         (BY_ID, cv2.GaussianBlur(IDS, (0, 0), 1.5), "a.png", "smoothed"),
+        (
+            BY_ID,
+            cv2.GaussianBlur(np.pad(np.full((20, 30), 255, "u1"), 6), (5, 5), 0),
+            "a.png",
+            "smoothed",
+        ),
         (BY_ID, np.int16([0, 7, -9999])[LABELS], "a.tif", "holds -9999, which neither"),
         (BY_ID, COLOURS[LABELS], "a.png", "is in colour"),
     ],

@@ -121,13 +121,14 @@ class Cache:
         self, assets: Iterable[Asset], masks: bool, problems: Problems
     ) -> dict[Asset, Content]:
         """Of those that can be read. Each is decoded once, and again when its stamp changes."""
-        read, found = contents.of_mask if masks else contents.of_image, {}
+        read = contents.of_mask if masks else contents.of_image
+        found: dict[Asset, Content] = {}
         by_folder: dict[str, list[Asset]] = {}
         for asset in assets:
             by_folder.setdefault(asset.place.rpartition("/")[0], []).append(asset)
         for folder, own in by_folder.items():
             file = self.folder / f"{_digest(f'{masks} {folder}')}.json" if self.folder else None
-            known = {}  # by place: the stamp, then the content's fields
+            known: dict[str, list] = {}  # by place: the stamp, then the content's fields
             with contextlib.suppress(OSError, ValueError):
                 known = json.loads(file.read_bytes()) if file else {}
             stamps = {asset: asset.stamp() for asset in own}

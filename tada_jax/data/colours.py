@@ -79,7 +79,7 @@ def _ends(values: np.ndarray, no_data: float | None) -> list[float]:
     sample = values[::step, ::step].astype(np.float32)
     blanks = [0, *NO_DATA, *([] if no_data is None else [no_data])]
     blanks += [np.iinfo(values.dtype).max] if values.dtype.kind in "iu" else []
-    valid = ~np.isin(sample, np.float32(blanks)) & (abs(sample) < 1e30)
+    valid = ~np.isin(sample, np.array(blanks, np.float32)) & (abs(sample) < 1e30)
     if not valid.any():
         return []
     filled = np.where(valid, sample, np.median(sample[valid]))

@@ -116,19 +116,19 @@ def find_borrowed_masks(
 
 
 def compare_palettes(examples: list[Example], contents: Contents, problems: Problems) -> None:
-    """Ids that are drawn in other colours from mask to mask were numbered anew in each."""
-    first: dict[str, tuple[str, str]] = {}
+    """Masks that share colours, but not under the same ids, were numbered anew each."""
+    first: dict[str, tuple[dict[str, str], str]] = {}  # by id: a palette with it, and its file
     for example in examples:
         by_id = isinstance(example.decoder, Encoding) and not example.decoder.by_colour
         if not (by_id and example.mask and (content := contents.get(example.mask))):
             continue
         for index, colour in content.palette.items():
-            other, place = first.setdefault(index, (colour, example.mask.place))
-            if other != colour:
+            other, place = first.setdefault(index, (content.palette, example.mask.place))
+            if other[index] != colour and set(other.values()) & set(content.palette.values()):
                 return problems.add(
-                    f"the masks' palettes disagree: id {index} is {other} in {place} and {colour} "
-                    f"in {example.mask.place}. Give the classes as colours, or if the ids are "
-                    "right, save the masks as plain greyscale."
+                    f"the masks' palettes disagree: id {index} is {other[index]} in {place} and "
+                    f"{colour} in {example.mask.place}. Give the classes as colours, or if the "
+                    "ids are right, save the masks as plain greyscale."
                 )
 
 

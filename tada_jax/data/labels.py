@@ -162,7 +162,8 @@ class Encoding(Decoder):
     def _explain(self, values: np.ndarray, unlisted: np.ndarray) -> str:
         found = [f"#{v:06x}" if self.by_colour else str(v) for v in np.unique(values[unlisted])]
         reason = f"holds {some(found, 5)}, which neither `classes` nor `ignore` lists."
-        if len(found) > 100 or (len(found) > 2 and _solid(values)[unlisted].mean() < 0.2):
+        thin = len(found) - len(np.unique(values[unlisted & _solid(values)]))
+        if len(found) > 100 or thin > max(2, len(found) / 2):
             return f"{reason} {SMOOTHED}"
         return f"{reason} Add it to one of them."
 

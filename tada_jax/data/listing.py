@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-_ESCAPED = re.compile(r"\[([[?*])\]")
+_ESCAPED = re.compile(r"\[([\[?*])\]")
 
 
 def entries(folders: str) -> Iterator[os.DirEntry[str]]:
@@ -19,7 +19,7 @@ def entries(folders: str) -> Iterator[os.DirEntry[str]]:
     for part in parts:
         if part == "**":
             matched = _with_descendants(matched)
-        elif "*" in part or re.search(r"[?[]", _ESCAPED.sub("", part)):
+        elif "*" in part or re.search(r"[?\[]", _ESCAPED.sub("", part)):
             within = (entry for folder in matched for entry in _visible(folder))
             matched = [e.path for e in within if fnmatch.fnmatch(e.name, part) and _is_folder(e)]
         else:

@@ -31,7 +31,7 @@ class _Loader(yaml.BaseLoader):
         self._depth = self._values = 0
         self._sizes: dict[int, int] = {}  # the values in each finished node
 
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         mark, is_alias = self.get_mark(), self.check_event(yaml.AliasEvent)
         self._depth += 1
         if self._depth > MOST_DEPTH:

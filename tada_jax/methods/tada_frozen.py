@@ -62,7 +62,7 @@ class TadaFrozen(Method):
     def loss(self, networks: Networks, batch: Batch, key: jax.Array) -> Result:
         labelled_key, target_key = jax.random.split(key)
         terms: Terms = {}
-        pictures = {}
+        pictures: dict[str, jax.Array] = {}
         for index, name in enumerate(self.streams[:-1]):
             crops, (noise_key, pixel_key) = (
                 batch[name],

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tada_jax.errors import UserError, suggest
 from tada_jax.models.backbones.dinov2 import Dinov2
@@ -29,7 +29,7 @@ class Entry(NamedTuple):
         return self.backbone(Compute()).stride
 
 
-def _resnet(weights: str, blocks: tuple[int, ...], bottleneck: bool, **shape: object) -> Entry:
+def _resnet(weights: str, blocks: tuple[int, ...], bottleneck: bool, **shape: Any) -> Entry:
     build = functools.partial(ResNet, blocks=blocks, bottleneck=bottleneck, **shape)
     return Entry(build, weights, 3e-4)
 

@@ -83,5 +83,7 @@ class Segmenter(nn.Module):
     @nn.nowrap
     def computing(self, compute: Compute) -> "Segmenter":
         """The same network, for another device or precision."""
-        parts = {"backbone": self.backbone, "head": self.head, "second": self.second}
-        return self.clone(**{k: part and part.clone(compute=compute) for k, part in parts.items()})
+        backbone, head = self.backbone.clone(compute=compute), self.head.clone(compute=compute)
+        return self.clone(
+            backbone=backbone, head=head, second=self.second and self.second.clone(compute=compute)
+        )

@@ -37,7 +37,7 @@ def open_streams(
     sample = np.concatenate(cells, dtype=np.float32)
     # The floor keeps a channel that hardly varies from being blown up into noise.
     deviation = np.maximum(deviation := sample.std(0), 0.05 * deviation.mean() + 1e-6)
-    scale = np.float32(model.backbone.level_weights) / deviation
+    scale = np.array(model.backbone.level_weights, np.float32) / deviation
     return streams, {"mean": sample.mean(0), "scale": scale}
 
 

@@ -104,7 +104,8 @@ class Trainer:
     ) -> tuple[dict[str, FeatureStream], states.TrainState]:
         """Also measures the features for the head, unless it has been trained on them before."""
         config, cache = self.config, setup.open_cache(self.config)
-        shape = config.data.cells, model.backbone.stride, model.tile, config.data.crop
+        stride = model.backbone.stride
+        shape = config.data.cells, stride, model.tile, config.data.crop // stride * stride
         viewer = Viewer(
             self.task, self.inventory, cache, setup.sampling(config), *shape, config.seed
         )

@@ -1,5 +1,6 @@
 """A decoder that sees the pixels: features say what a thing is, and pixels where it ends."""
 
+import functools
 from collections.abc import Callable
 
 import flax.linen as nn
@@ -46,7 +47,7 @@ class PixelDecoder(Head):
         coarse += self._linear(hidden, "hidden_classifier", self.classes)
 
         folded = _fold(images)
-        colours = sum(jnp.split(folded, 4, -1)) / 4
+        colours = functools.reduce(jnp.add, jnp.split(folded, 4, -1)) / 4
         fine = guided_upsample(coarse, colours) + self._pixel_branch(x, folded)
         return Logits(fine.transpose(0, 3, 1, 2), coarse.transpose(0, 3, 1, 2))
 
