@@ -2,9 +2,8 @@
 source:
   scenes: wired game
   train: 200
-  classes: {sky: 0, building: 1, road: 2, plants: [3, 4], vehicle: [5, 6], pedestrian: 7, cyclist: [8, 9],
-            pole: 11}
-  ignore: [10, 12]
+  classes: {sky: 0, building: 1, road: 2, plants: [3, 4], vehicle: [5, 6], pedestrian: 7, cyclist: [8, 9]}
+  ignore: [10, 11, 12]
 target:
   scenes: wired dusk
   train: 200
@@ -19,5 +18,5 @@ map:
   vehicle: [car, bus]
   pedestrian: person          # overlapping: person also takes part of cyclist
   cyclist: [person, bicycle]
-                              # open: nothing maps to sign or to wire
+                              # open: nothing maps to sign, pole or wire
 shots: {per_class: 10, min_pixels: 300}

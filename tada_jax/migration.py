@@ -22,6 +22,7 @@ def as_begun(config: ConfigDict, run: Workdir) -> ConfigDict:
         {key: earlier.data[key] for key in ("source_range", "target_range", "cells")}
     )
     if (earlier.method.name, config.method.name) == ("tada_plus", "tada_frozen"):
+        print("The run began with tada_plus, and goes on with it")
         config.method, config.optimizer = earlier.method, earlier.optimizer
         config.model.frozen_share = earlier.model.frozen_share
         config.data.aim_shots = earlier.data.aim_shots
