@@ -12,9 +12,9 @@ import numpy as np
 import onnxruntime
 
 import tada_jax
-from tada_jax.data import folders
 from tada_jax.data.examples import evenly
 from tada_jax.report.tables import table
+from tada_jax.task import folders
 
 
 def main() -> None:

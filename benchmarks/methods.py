@@ -15,11 +15,13 @@ from benchmarks.step import workload
 from tada_jax import methods, models, recipes
 from tada_jax.methods.base import Batch, Method, Result
 from tada_jax.methods.networks import Networks, Output
+from tada_jax.models.compute import Compute
 from tada_jax.models.discriminator import Discriminator
 from tada_jax.models.segmenter import Segmenter
 from tada_jax.models.weights import Variables, initial_variables
 from tada_jax.report.tables import table
-from tada_jax.training import devices, optimizer, state, step
+from tada_jax.run import devices
+from tada_jax.training import optimizer, state, step
 
 Calls = tuple[tuple[str, tuple[int, ...]], ...]  # each a network, and which images it is run on
 
@@ -39,7 +41,7 @@ class Passes(Method):
         for network, inputs in self.calls:
             outputs = getattr(networks, network)(*(batch["source"].images + i for i in inputs))
             total += sum(head.mean() for output in outputs for head in output.heads)
-        return Result({"passes": total}, {}, {})
+        return Result({"passes": total})
 
 
 def calls_of(method: Method, model: Segmenter, variables: Variables, batch: Batch) -> Calls:
@@ -99,9 +101,11 @@ def main() -> None:
 
     @functools.cache
     def time_step(method: Method, model: Segmenter, mentors: int) -> float:
-        descent = optimizer.build(1000, "adamw", 1e-5, 1e-4, 0.01, 0, 1, own=method.optimizers())
+        descent = optimizer.build_optimizer(
+            1000, "adamw", 1e-5, 1e-4, 0.01, 0, 1, own=method.optimizers()
+        )
         variables, extras = initial_variables(model, "", 0), method.init(model, 0)
-        first = state.create(model, variables, extras, descent, 0, [variables] * mentors)
+        first = state.create_state(model, variables, descent, 0, extras, [variables] * mentors)
         current, batch = jax.device_put(first, may_alias=False), batch_for(method)
         train_step = step.compile_step(model, descent, 0.99)
 
@@ -117,10 +121,10 @@ def main() -> None:
         shape = {
             k: recipes.NEEDS.get(name, {}).get(f"model.{k}", False) for k in ("auxiliary", "cosine")
         }
-        model = models.build(
-            options.model, options.classes, devices.compute(), frozen_share=0.75, **shape
+        model = models.build_network(
+            options.model, options.classes, Compute.here(), frozen_share=0.75, **shape
         )
-        for stage in methods.build(taxonomy, True, name).stages():
+        for stage in methods.build_method(taxonomy, True, name).stages():
             method, mentors = stage.method.at(1.0), len(stage.mentors)
             if type(method) in kinds:
                 continue

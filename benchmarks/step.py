@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tada_jax import methods, models
-from tada_jax.data.batches import Crops
+from tada_jax.models.compute import Compute
 from tada_jax.report.tables import table
+from tada_jax.sampling.batches import Crops
 from tada_jax.taxonomy import UNLABELLED, Taxonomy, distinct_colour
-from tada_jax.training import devices
 
 FORMS = ("jax", "float32", "bfloat16", "compile", "compile-graphs")
 
@@ -59,13 +59,17 @@ def ours(options: argparse.Namespace) -> Contender:
     from tada_jax.training import optimizer, state, step
 
     taxonomy, batch = workload(options.classes, options.batch, options.crop)
-    compute = devices.compute(options.dtype, options.remat)
-    model = models.build(options.model, options.classes, compute, frozen_share=options.frozen_share)
-    method = methods.build(taxonomy, True, options.method).stages()[0].method.at(1.0)
+    compute = Compute.here(options.dtype, options.remat)
+    model = models.build_network(
+        options.model, options.classes, compute, frozen_share=options.frozen_share
+    )
+    method = methods.build_method(taxonomy, True, options.method).stages()[0].method.at(1.0)
     name = "sgd" if options.method == "tada" else "adamw"
-    descent = optimizer.build(250_000, name, 2.5e-4, 2.5e-3, 5e-4, 0.0, 0.9)
+    descent = optimizer.build_optimizer(250_000, name, 2.5e-4, 2.5e-3, 5e-4, 0.0, 0.9)
     train_step = step.compile_step(model, descent, 0.99)
-    first = state.create(model, initial_variables(model, "", 0), method.init(model, 0), descent, 0)
+    first = state.create_state(
+        model, initial_variables(model, "", 0), descent, 0, method.init(model, 0)
+    )
     current, batch = jax.device_put((first, batch))
     device = jax.local_devices()[0]
 
@@ -89,13 +93,12 @@ def pytorch(options: argparse.Namespace) -> Contender:
     import torch
 
     from benchmarks.torch_step import Trainer
-    from tada_jax.models.base import Compute
 
     torch.backends.cudnn.benchmark = True
     taxonomy, batch = workload(options.classes, options.batch, options.crop)
     gpu = torch.cuda.is_available()
     device = "cuda" if gpu else "cpu"
-    like = models.build(
+    like = models.build_network(
         options.model, options.classes, Compute(), frozen_share=options.frozen_share
     )
     trainer = Trainer(like, taxonomy, options.method, options.worker, device)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from benchmarks import torch_models, torch_ops
-from tada_jax.data.batches import Crops
 from tada_jax.models.segmenter import Segmenter
+from tada_jax.sampling.batches import Crops
 from tada_jax.taxonomy import PADDING, UNLABELLED, Taxonomy
 
 Uniform = Callable[..., Tensor]  # takes the number of the draw within the step, and a shape

@@ -18,13 +18,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from tada_jax import config, shipped
+from tada_jax import builtin
+from tada_jax.config import loading, setup
+from tada_jax.config.resolve import resolve
+from tada_jax.config.settings import read
 from tada_jax.data import parallel, sizes
-from tada_jax.data.inventory import fingerprints
-from tada_jax.data.streams import open_streams
 from tada_jax.errors import Problems
-from tada_jax.training import setup
-from tada_jax.training.settle import settle
+from tada_jax.sampling.streams import open_streams
+from tada_jax.task.inventory import fingerprints
 
 FROM_PYTHON = """
 import sys, time, numpy as np
@@ -67,7 +68,7 @@ def generate(root: Path, counts: dict[str, int], size: sizes.Size, classes: int)
 
 def command(*arguments: object, stop: bool = False) -> dict[str, float]:
     """Runs `tada`. Gives its seconds and its memory, or with `stop` those to its first step."""
-    words = [sys.executable, shipped.ROOT / "run.py", *arguments]
+    words = [sys.executable, builtin.ROOT / "run.py", *arguments]
     start, output = time.perf_counter(), b""
     with subprocess.Popen(
         list(map(str, words)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT
@@ -86,9 +87,10 @@ def command(*arguments: object, stop: bool = False) -> dict[str, float]:
 
 def open_data(options: argparse.Namespace, settings: list[tuple[str, str]]) -> float:
     """The seconds that `train` spends on listing, checking and caching its training files."""
-    start, loaded = time.perf_counter(), config.load_config(options.config, dict(settings))
-    task, inventory = setup.survey(loaded, Problems())
-    sampling = setup.sampling(settle(loaded, task, inventory, None))
+    start = time.perf_counter()
+    loaded = read(loading.load_config(options.config, dict(settings)), Problems())
+    task, inventory = setup.load_task(loaded, Problems())
+    sampling = setup.sampling(resolve(loaded, task, inventory, None))
     fingerprints(task, inventory)
     open_streams(("source", "target", "shots"), task, inventory, setup.open_cache(loaded), sampling)
     return time.perf_counter() - start

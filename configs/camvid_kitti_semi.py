@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from tada_jax.config import load_config
+from tada_jax import load_config
 
 
 def get_config(variant: str = "") -> ConfigDict:

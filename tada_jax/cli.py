@@ -3,11 +3,13 @@
 import argparse
 import errno
 import io
+import logging
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 import tada_jax
+from tada_jax.console import RESULT, log
 from tada_jax.errors import Interrupted, UserError
 
 OVERRIDE = "--config."
@@ -39,6 +41,7 @@ def parser() -> argparse.ArgumentParser:
         )
         for option in required:
             sub.add_argument(f"--{option}", required=True, help=helps[option])
+        sub.add_argument("--quiet", action="store_true", help="show only results and warnings")
         return sub.add_argument
 
     def choose_network(add: Any) -> None:
@@ -53,7 +56,7 @@ def parser() -> argparse.ArgumentParser:
         choose_network(add)
 
     helps = {
-        "config": "a config file or a shipped name, with an optional :variant",
+        "config": "a config file or a built-in name, with an optional :variant",
         "workdir": "the run's folder",
         "images": "an image, a folder tree, or a quoted glob",
     }
@@ -97,6 +100,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = vars(parser().parse_args(others))
     if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name need not be valid text
         sys.stdout.reconfigure(errors="backslashreplace")
+    log.setLevel(RESULT if arguments.pop("quiet", False) else logging.INFO)
     sys.unraisablehook = _report_unraisable
     try:
         run(arguments.pop("command"), arguments, overrides)
@@ -118,7 +122,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def run(command: str, arguments: dict[str, Any], overrides: dict[str, str]) -> None:
     if "distributed" in arguments:
-        from tada_jax.training import devices
+        from tada_jax.run import devices
 
         devices.join_hosts(arguments.pop("distributed"))
     if "config" in arguments:

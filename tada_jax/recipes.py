@@ -5,7 +5,8 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from tada_jax import methods, models
-from tada_jax.config import AUTO, base
+from tada_jax.bounds import AUTO
+from tada_jax.config.loading import defaults
 from tada_jax.errors import UserError, suggest
 
 _DACS = {"bilateral": False, "randomise": False, "relabel_from": 1.0, "contrast_weight": 0.0}
@@ -14,8 +15,8 @@ _CT = {"contrast_weight": 0.01, "rectify": False}
 _UCT = {"contrast_weight": 0.01}
 _LR = {"randomise": True}
 
-# A method and its options. M is the paper's name for BMS.
-VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
+# A method and its options. methods/tada.py spells out LR, CT and UCT, and M is the paper's for BMS.
+ABLATIONS: dict[str, tuple[str, dict[str, Any]]] = {
     "source_lr": ("source", _LR),
     "dacs": ("tada", _DACS),
     "dacs_lr": ("tada", _DACS | _LR),
@@ -36,20 +37,19 @@ VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     "dual_sample": ("dual_mixing", {"region": False, "rounds": 1}),
     "dual_vanilla": ("dual_mixing", {"vanilla": True}),
 }
-VARIANTS |= {name: (name, {}) for name in methods.METHODS}
 
-# What a variant, or else its method, needs in every config.
 TILE = 560  # 40 of DINOv2's patches, about the size that it was pretrained at
+# What a variant, or else its method, needs in every config.
 _VARIED = {"data.flip": True, "data.zoom": 1.4}
 _TWO_LEVELS = ("target", "joint", "dual_mixing", "adaptseg", "adaptseg_target", "advent")
 NEEDS: dict[str, dict[str, Any]] = {
     "tada_all_shots": {"data.shots": "all"},
     "tada_plus": _VARIED | {"data.aim_shots": True},
-    "tada_frozen": _VARIED | {"model.head": "pixels", "model.tile": TILE},
     "oracle": _VARIED | {"data.rare_classes": True},
     "mme": {"model.cosine": True},
 }
 NEEDS |= {name: {"model.auxiliary": True} for name in _TWO_LEVELS}
+_ON_FEATURES = _VARIED | {"model.head": "pixels", "model.tile": TILE}
 
 # The steps and the optimiser of a method's own paper, where they are not TADA's.
 _CHEN = 120_000, {"stop_at": 120 / 250, "weight_decay": 1e-4}
@@ -65,10 +65,15 @@ SCHEDULES: dict[str, tuple[int, dict[str, Any]]] = {
 SCHEDULES |= dict.fromkeys(("target", "joint", "dual_mixing", "adaptseg_target", "mme"), _CHEN)
 
 
+def variants() -> dict[str, tuple[str, dict[str, Any]]]:
+    """Each word that names a method, with that method's name and options."""
+    return ABLATIONS | {name: (name, {}) for name in methods.METHODS}
+
+
 def paper(task: str, variant: str, method: str = "tada") -> ConfigDict:
     """The published settings. A DINOv2, which no paper here uses, gets AdamW instead."""
     config = _named(task, variant, method, "resnet101")
-    if config.method.name == "tada_frozen":
+    if methods.reads_features(config.method.name):
         _use_adamw(config)
     elif models.find(config.model.name).transformer:
         _use_adamw(config)
@@ -108,31 +113,31 @@ def follow_the_data(config: ConfigDict) -> ConfigDict:
 
 def _named(task: str, variant: str, method: str, model: str) -> ConfigDict:
     """The base config with the `method` and `model` given, or those that `variant` names."""
+    known = variants()
     for word in filter(None, variant.split(",")):
-        if word in VARIANTS:
+        if word in known:
             method = word
         elif word in models.MODELS:
             model = word
         else:
-            raise UserError(
-                f"unknown variant '{word}'. {suggest(word, [*VARIANTS, *models.MODELS])}"
-            )
-    name, options = VARIANTS[method]
-    config = base(task)
-    config.method = ConfigDict({"name": name} | methods.defaults(name) | options, type_safe=False)
-    config.model.name = model
-    config.update_from_flattened_dict(NEEDS.get(method) or NEEDS.get(name, {}))
+            raise UserError(f"unknown variant '{word}'. {suggest(word, [*known, *models.MODELS])}")
+    name, options = known[method]
+    config = defaults(name)
+    config.task, config.model.name = task, model
+    config.method.update(options)
+    needs = _ON_FEATURES if methods.reads_features(name) else {}
+    config.update_from_flattened_dict(NEEDS.get(method) or NEEDS.get(name, needs))
     return config
 
 
 def _use_adamw(config: ConfigDict) -> None:
     config.optimizer.update(name="adamw", head_rate=2e-3, weight_decay=0.01, warmup=0.05, power=1.0)
     entry = models.find(config.model.name)
-    if config.method.name == "tada_frozen":
+    if methods.reads_features(config.method.name):
         config.optimizer.update(head_rate=3e-3, teacher_decay=0.97)
         config.steps = config.data.crop = AUTO
     elif entry.weights:
-        config.optimizer.backbone_rate = entry.rate
-        config.model.frozen_share = 0.75 * entry.transformer
+        config.optimizer.backbone_rate = entry.backbone.fine_tuning_rate
+        config.model.frozen_share = entry.backbone.usual_frozen_share
     else:
         config.optimizer.update(backbone_rate=5e-3, head_rate=5e-3)

@@ -1,11 +1,11 @@
-"""Tiny trees in the layouts and encodings of the shipped data sets."""
+"""Tiny trees in the layouts and encodings of the builtin data sets."""
 
 import cv2
 import numpy as np
 from PIL import Image
 from trees import blocks, photo, save
 
-from tada_jax.data import task as tasks
+from tada_jax.task import task_file
 
 NAMES = [
     "road",
@@ -66,7 +66,7 @@ def build(root):
 
 def camvid_and_kitti(root):
     rng = np.random.default_rng(0)
-    colours = np.uint8(tasks.load("camvid_kitti").target.classes.encoding.first_values)
+    colours = np.uint8(task_file.load("camvid_kitti").target.classes.encoding.first_values)
     save(root / "camvid/trainannot/0001TP.png", ids := blocks(rng, range(12)))
     save(root / "camvid/train/0001TP.png", photo(rng, ids))
     for name in ("000104_10", "000105_10"):

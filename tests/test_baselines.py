@@ -9,13 +9,13 @@ import pytest
 from scipy import special
 
 from tada_jax import methods, models
-from tada_jax.data.batches import Crops
 from tada_jax.methods import dual_mixing
 from tada_jax.methods.networks import Networks
 from tada_jax.models import weights
-from tada_jax.models.base import Compute
+from tada_jax.models.compute import Compute
 from tada_jax.models.segmenter import ModelOutput
 from tada_jax.ops import mixing, style
+from tada_jax.sampling.batches import Crops
 from tada_jax.taxonomy import PADDING, UNLABELLED, Taxonomy
 from tada_jax.training import optimizer
 
@@ -61,7 +61,10 @@ INSIDE = TARGET.labels != PADDING
 
 
 def stages(name, **options):
-    return {stage.name: stage for stage in methods.build(TAXONOMY, True, name, **options).stages()}
+    return {
+        stage.name: stage
+        for stage in methods.build_method(TAXONOMY, True, name, **options).stages()
+    }
 
 
 def result(method, params=STUDENT, extras=None):
@@ -170,7 +173,7 @@ def test_adversarial_terms_and_what_each_may_move(name, stage, view, error, weig
 
 def test_a_discriminator_has_its_own_adam_on_the_students_schedule():
     own = stages("adaptseg")[""].method.optimizers()
-    descent = optimizer.build(10, "sgd", 0.1, 1.0, 0.0, 0.0, 0.9, stop_at=0.6, own=own)
+    descent = optimizer.build_optimizer(10, "sgd", 0.1, 1.0, 0.0, 0.0, 0.9, stop_at=0.6, own=own)
     params = {"head": jnp.zeros(()), "discriminators": jnp.zeros(())}
     moments, m, v, momentum = descent.init(params), 0, 0, 0
     for t, g in enumerate([0.5, -2.0, 3.0]):
@@ -195,7 +198,7 @@ def test_mme_lowers_the_entropy_by_the_features_and_raises_it_by_the_classifier(
 
 
 def test_a_cosine_classifier_reads_unit_features_at_a_temperature():
-    model = models.build("resnet_tiny", C, Compute(), rates=(99,), cosine=True)
+    model = models.build_network("resnet_tiny", C, Compute(), rates=(99,), cosine=True)
     variables = weights.initial_variables(model, "", 0)
     features, logits, _ = jax.jit(model.apply)(variables, TARGET.images)
     unit = features / np.linalg.norm(features, axis=-1, keepdims=True)
@@ -285,7 +288,9 @@ def test_boxes_are_rectangles_of_the_papers_areas():
 @pytest.mark.parametrize(("number", "labelled"), [(1, LABELLED), (2, PSEUDO)])
 def test_dual_mixings_three_networks(number, labelled):
     plan = stages("dual_mixing")
-    source = style.match_colours(*map(jnp.asarray, (SOURCE.images, SOURCE.glance, TARGET.glance)))
+    source = style.match_colours(
+        *map(jnp.asarray, (SOURCE.images, SOURCE.thumbnail, TARGET.thumbnail))
+    )
     sample = plan[f"{number}_sample"].method
     assert_terms(sample, source=supervised((source, MAPPED)), labelled=supervised(labelled))
 

@@ -23,7 +23,7 @@ def test_the_cache_is_lossless_and_decodes_once(farm, tmp_path, monkeypatch, cap
 
     monkeypatch.setattr(Asset, "image", None)
     monkeypatch.setattr(Asset, "mask", None)
-    monkeypatch.setattr(contents, "of_image", None)
+    monkeypatch.setattr(contents, "_identify", None)
     moved = (tmp_path / "cache").rename(tmp_path / "moved")
     assert farm.batches(data__cache=moved) == uncached
 
@@ -56,13 +56,14 @@ BUILD = """
 import sys, time
 from pathlib import Path
 import numpy as np
-from tada_jax.data import cache, task
+from tada_jax.data import cache
+from tada_jax.task import task_file
 
 def half(file, array):
     file.write(b"\\x93NUMPY"), file.flush(), time.sleep(60)
 
 store = cache.Cache(Path(sys.argv[2]))
-examples = task.load(sys.argv[1]).source.examples("train", True)
+examples = task_file.load(sys.argv[1]).source.examples("train", True)
 store.build(store.images(examples[:2], (48, 32)))
 np.save = half
 store.build(store.labels(examples, (48, 32)))

@@ -17,7 +17,7 @@ from tada_jax.taxonomy import UNLABELLED
 
 
 def source_labels(farm):
-    return [example.labels()[0] for example in farm.survey()[1].source]
+    return [example.labels() for example in farm.load_task()[1].source]
 
 
 def mark_by_files(farm):
@@ -32,7 +32,7 @@ def test_a_val_photo_that_differs_only_in_metadata_is_a_leak(farm):
     save(farm.root / "new/more_labels/a.png", farm.read("new/labels/0.png"))
     farm.edit("  val:", "  labelled: {images: more, labels: more_labels}\n  val:")
     with pytest.raises(UserError, match=r"val/1.png \(as .*more/a.png\)"):
-        farm.survey()
+        farm.load_task()
 
 
 @pytest.mark.parametrize("folder", ["val_labels", "copied"])
@@ -40,7 +40,7 @@ def test_the_val_masks_cannot_be_shots(farm, folder):
     shutil.copytree(farm.root / "new/val_labels", farm.root / "new/copied")
     farm.edit("per_class: 2", f"labels: {folder}/*")
     with pytest.raises(UserError, match=r"2 evaluation mask\(s\) would be trained on"):
-        farm.survey()
+        farm.load_task()
 
 
 @pytest.mark.parametrize(
@@ -80,9 +80,9 @@ def test_a_blank_shot_says_that_its_class_is_absent_but_cannot_be_the_only_one(f
     mark_by_files(farm)
     save(farm.root / "new/marks/stone/1.png", np.zeros((9, 9), np.uint8))
     farm.check()
-    blank = farm.survey()[1].shots[2]
+    blank = farm.load_task()[1].shots[2]
     assert (blank.example.name, blank.focus) == ("1", 3)
-    np.testing.assert_array_equal(blank.declared.labels()[0], np.full((32, 48), UNLABELLED))
+    np.testing.assert_array_equal(blank.declared.labels(), np.full((32, 48), UNLABELLED))
     (farm.root / "new/marks/stone/0.png").unlink()
     with pytest.raises(UserError, match="shots of 'stone' mark no pixel"):
         farm.check()
@@ -95,7 +95,7 @@ def test_palettes_that_disagree_are_refused_by_id_and_read_by_colour(farm):
         order = slice(None, None, -1 if index % 2 else 1)
         save(farm.root / f"old/labels/{index}.png", paletted(labels ^ (index % 2), colours[order]))
     with pytest.raises(UserError, match="palettes disagree: id 0 is #000000 in"):
-        farm.survey()
+        farm.load_task()
     farm.edit("{soil: 0, plant: 1}\n  ignore: [255]", '{soil: "#000000", plant: "#00c800"}')
     np.testing.assert_array_equal(source_labels(farm), expected)
 

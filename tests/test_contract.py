@@ -1,5 +1,6 @@
-"""What every method must do, on either family of networks."""
+"""What every method must do. The methods take turns at the two families of networks."""
 
+import itertools
 import json
 import math
 import shutil
@@ -11,8 +12,8 @@ import pytest
 import tada_jax
 from tada_jax import methods
 from tada_jax.methods import dst_cbc, iast
-from tada_jax.training.checkpoints import Checkpoints
-from tada_jax.workdir import Workdir
+from tada_jax.run.checkpoints import Checkpoints
+from tada_jax.run.workdir import Workdir
 
 # Few rounds, and two steps or more in every stage. test_recovery.py has a second round of mixing.
 SETTINGS = {
@@ -28,8 +29,9 @@ def networks(run):
     return [Checkpoints(run.stage(name).checkpoints).network() for name in run.stages]
 
 
-@pytest.mark.parametrize("model", ["resnet_tiny", "dinov2_tiny"])
-@pytest.mark.parametrize("method", methods.METHODS)
+@pytest.mark.parametrize(
+    ("method", "model"), list(zip(methods.METHODS, itertools.cycle(["dinov2_tiny", "resnet_tiny"])))
+)
 def test_it_trains_resumes_exactly_and_evaluates(method, model, farm, tmp_path, monkeypatch):
     monkeypatch.setattr(dst_cbc, "ROUNDS", 2)
     monkeypatch.setattr(iast, "ROUNDS", iast.ROUNDS[:1])

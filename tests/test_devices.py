@@ -11,7 +11,7 @@ import trees
 from trees import Farm, finish
 
 from tada_jax.inference.predictor import Predictor
-from tada_jax.training import devices
+from tada_jax.models import compute
 
 VARIANT = "tada,resnet_tiny"
 # Adam would blow rounding differences up wherever a gradient is near zero.
@@ -28,9 +28,9 @@ SLOW_SCORING = """
 import functools, sys, time, jax
 from tada_jax import cli
 from tada_jax.commands.scoring import Scorer
-join, conclude = jax.distributed.initialize, Scorer.conclude
+join, score_and_save = jax.distributed.initialize, Scorer.score_and_save
 jax.distributed.initialize = functools.partial(join, shutdown_timeout_seconds=3)
-Scorer.conclude = lambda *arguments: time.sleep(5) or conclude(*arguments)
+Scorer.score_and_save = lambda *arguments: time.sleep(5) or score_and_save(*arguments)
 cli.main(sys.argv[1:])
 """
 
@@ -90,4 +90,4 @@ def test_a_batch_that_does_not_divide_is_a_clear_error(farm, tmp_path):
 @pytest.mark.parametrize(("capability", "fast"), [("7.5", False), ("8.0", True), ("12.0", True)])
 def test_only_gpus_with_bfloat16_use_it(capability, fast):
     card = types.SimpleNamespace(platform="gpu", compute_capability=capability)
-    assert devices.has_fast_bfloat16(card) == fast
+    assert compute.has_fast_bfloat16(card) == fast

@@ -16,9 +16,12 @@ from trees import ROOT, TINY, blocks, photo, save
 
 import tada_jax
 from benchmarks import comparison
-from tada_jax import cli, config, recipes
-from tada_jax.data import description
+from tada_jax import cli, recipes
+from tada_jax.config import loading
+from tada_jax.config.settings import FIELDS
+from tada_jax.data.cache import cache_home
 from tada_jax.errors import Problems
+from tada_jax.task import description
 
 # Pages that build on each other's files, in order.
 STORIES = [["docs/tutorial.md", "docs/using.md", "docs/workdir.md", "README.md"]]
@@ -40,12 +43,12 @@ def examples(page):
 
 
 def tiny_config(name, overrides=None):
-    loaded = config.load_config(name, overrides)
+    loaded = loading.load_config(name, overrides)
     family = "dinov2_tiny" if "dinov2" in loaded.model.name else "resnet_tiny"
     smaller = TINY | {"model.name": family, "steps": 2}
     smaller |= {"data.labelled": 1} if loaded.data.labelled else {}
     smaller |= {"method.rounds": 1, "method.region": False} if "rounds" in loaded.method else {}
-    return config.override(loaded, smaller)
+    return loading.override(loaded, smaller)
 
 
 def tutorial_files(root):
@@ -93,7 +96,7 @@ def test_the_examples_run(story, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(config.cache_home().parent))  # a benchmark moves it
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache_home().parent))  # a benchmark moves it
     monkeypatch.setattr(tada_jax, "load_config", tiny_config)
     monkeypatch.setattr(comparison, "TABLES", {k: v[:1] for k, v in comparison.TABLES.items()})
 
@@ -116,7 +119,7 @@ def test_the_examples_run(story, tmp_path, monkeypatch):
 def test_every_setting_and_variant_is_documented_and_every_link_leads_somewhere():
     text = {page: (ROOT / page).read_text() for page in ["README.md", *PAGES]}
     named = set(re.findall(r"`([\w.]+)`", "".join(text.values())))
-    assert {*config.flatten(config.base("")), *recipes.VARIANTS} - named == set()
+    assert {*FIELDS, *recipes.variants()} - named == set()
     for page, content in text.items():
         for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", content):
             file = (ROOT / page).parent / path if path else ROOT / page

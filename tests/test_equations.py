@@ -165,7 +165,7 @@ def test_pixel_losses_match_loops():
             sets[at] = -np.log(p[at][list(taxonomy.candidates[y[at]])].sum())
     allowed = relabel.candidate_sets(source, taxonomy.matrix)
     np.testing.assert_allclose(losses.set_loss(logits, allowed), sets, atol=1e-5)
-    assert losses.supervised(logits, source) == pytest.approx(plain[y < 4].mean(), rel=1e-5)
+    assert losses.mean_cross_entropy(logits, source) == pytest.approx(plain[y < 4].mean(), rel=1e-5)
 
 
 @pytest.mark.parametrize("complete", [True, False])

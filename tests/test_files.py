@@ -10,11 +10,11 @@ from PIL import Image
 from trees import blocks, save
 
 from tada_jax.data import sizes
+from tada_jax.data.annotations.decoders import Binary, Encoding
 from tada_jax.data.assets import File
-from tada_jax.data.batches import batch_at
-from tada_jax.data.labels import Binary, Encoding
-from tada_jax.data.streams import Sampling
 from tada_jax.errors import UserError
+from tada_jax.sampling.batches import batch_at
+from tada_jax.sampling.streams import Sampling
 from tada_jax.taxonomy import PADDING, UNLABELLED
 
 LABELS = blocks(np.random.default_rng(0), [0, 1, 2])
@@ -229,13 +229,13 @@ def test_unpaired_files_are_counted_and_named(farm, folder, message):
     for name in ("1.png", "2.png"):
         (farm.root / "old" / folder / name).unlink()
     with pytest.raises(UserError, match=message):
-        farm.survey()
+        farm.load_task()
 
 
 def test_two_images_of_one_name_are_refused(farm):
     shutil.copy(farm.root / "old/images/0.png", farm.root / "old/images/0.jpg")
     with pytest.raises(UserError, match="have the same name"):
-        farm.survey()
+        farm.load_task()
 
 
 def test_a_mask_of_another_shape_is_refused(farm):

@@ -10,10 +10,10 @@ from PIL import Image, ImageOps
 from trees import blocks, photo, save
 
 from tada_jax.data import contents
+from tada_jax.data.annotations.decoders import Binary, Encoding
 from tada_jax.data.assets import File
 from tada_jax.data.colours import Reading
 from tada_jax.data.examples import Example, measure_range
-from tada_jax.data.labels import Binary, Encoding
 from tada_jax.errors import UserError
 from tada_jax.taxonomy import UNLABELLED
 

@@ -14,11 +14,11 @@ from trees import TASK, photo, save
 import tada_jax
 from tada_jax import methods
 from tada_jax.data.cache import Cache
-from tada_jax.data.feature_crops import FeatureCrops, FeatureStream
-from tada_jax.data.streams import Sampling
-from tada_jax.data.views import Viewer
 from tada_jax.models.base import Logits
 from tada_jax.ops.guided import EPSILON, guided_upsample
+from tada_jax.sampling.feature_crops import FeatureCrops, FeatureStream
+from tada_jax.sampling.streams import Sampling
+from tada_jax.sampling.views import Viewer
 from tada_jax.taxonomy import PADDING, UNLABELLED, Taxonomy
 
 NO_SOURCE = TASK[TASK.index("target:") :].replace("map:\n  plant: [crop, weed]\n", "")
@@ -26,12 +26,12 @@ NO_SOURCE = TASK[TASK.index("target:") :].replace("map:\n  plant: [crop, weed]\n
 
 def views(farm, stream, size=(84, 56), tile=560, **settings):
     sampling = Sampling(size, size, flip=True, zoom=1.4)
-    viewer = Viewer(*farm.survey(**settings), Cache(None), sampling, 16000, 14, tile, 28, 0)
+    viewer = Viewer(*farm.load_task(**settings), Cache(None), sampling, 16000, 14, tile, 28, 0)
     return list(viewer.views(stream)[1])
 
 
 def test_views_show_only_the_declared_shots(farm):
-    before, used = views(farm, "shots"), farm.survey()[1].shots
+    before, used = views(farm, "shots"), farm.load_task()[1].shots
     for view in before:
         assert set(np.unique(view.labels)) <= {*np.flatnonzero(view.complete), UNLABELLED}
     assert all((view.labels == UNLABELLED).all() for view in views(farm, "target"))
@@ -87,7 +87,7 @@ def test_the_terms_follow_their_formulas():
         jnp.asarray, {"shots": crops(shots), "source": crops(source), "target": crops(source)}
     )
     method, networks = (
-        methods.build(taxonomy, True, "tada_frozen"),
+        methods.build_method(taxonomy, True, "tada_frozen"),
         types.SimpleNamespace(decode=decode),
     )
     terms = method.at(0.5).loss(networks, batch, jax.random.key(0)).terms
@@ -156,10 +156,10 @@ def test_with_no_source_it_finds_lines_far_thinner_than_a_patch(tmp_path):
 def test_a_task_without_a_source_says_what_it_lacks(farm, tmp_path):
     farm.file.write_text(NO_SOURCE)
     farm.check(variant="tada_frozen")
-    assert {shot.focus for shot in farm.survey()[1].shots} == {0, 1, 2, 3}
+    assert {shot.focus for shot in farm.load_task()[1].shots} == {0, 1, 2, 3}
     with pytest.raises(SystemExit, match="tada_plus needs a source"):
         farm.train(tmp_path / "run")
     with pytest.raises(
         tada_jax.UserError, match=r"no shots for 'soil', .* which no source teaches"
     ):
-        farm.survey(data__shots=0)
+        farm.load_task(data__shots=0)

@@ -1,28 +1,36 @@
-import re
+import ast
 
 from trees import ROOT
 
-# A module may import only from its own layer and those after it.
-LAYERS = [
-    ["cli", "__init__"],
-    ["commands"],
-    ["report"],
-    ["training", "inference"],
-    ["recipes", "workdir", "migration"],
-    ["methods"],
-    ["models"],
-    ["data", "ops", "config"],
-    ["taxonomy", "shipped", "outputs"],
-    ["errors"],
-]
+# Each may import only those after it.
+LAYERS = """
+    cli __init__ commands report training inference run recipes config methods models sampling task
+    data ops builtin outputs bounds names taxonomy console errors
+""".split()  # noqa: SIM905
+
+
+def imported(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{file} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def test_imports_go_one_way():
-    rank = {name: index for index, layer in enumerate(LAYERS) for name in layer}
     for file in (ROOT / "tada_jax").rglob("*.py"):
         own = file.relative_to(ROOT / "tada_jax").parts[0].removesuffix(".py")
-        for dotted, listed in re.findall(
-            r"(?m)^ *from tada_jax(?:\.(\w+)| import (.+))", file.read_text()
-        ):
-            for name in [dotted] if dotted else [part.split()[0] for part in listed.split(",")]:
-                assert rank[name] >= rank[own], f"{file} imports {name}"
+        for package, layer, *_ in (f"{name}.__init__".split(".") for name in imported(file)):
+            if package == "tada_jax":
+                assert LAYERS.index(layer) >= LAYERS.index(own), f"{file} imports {layer}"
+
+
+def test_only_the_console_and_the_command_line_print():
+    printing = {
+        file.name
+        for file in (ROOT / "tada_jax").rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.Name) and node.id == "print"
+    }
+    assert printing == {"console.py", "cli.py"}

@@ -10,7 +10,7 @@ from trees import PROGRAM, finish, start
 
 from tada_jax import UserError, cli
 from tada_jax.models import weights
-from tada_jax.training import devices
+from tada_jax.run import devices
 
 TRAIN = "train --workdir={tmp}/run --config.task={task} --config=custom"
 PREDICT = "predict --workdir={run} --out={tmp}/out --images={farm}/new/val"
@@ -22,7 +22,7 @@ PREDICT = "predict --workdir={run} --out={tmp}/out --images={farm}/new/val"
         (f"{TRAIN} --config.setps=1", "Did you mean 'steps'"),
         (f"{TRAIN} --config.steps=many", "whole number"),
         (f"{TRAIN} --config.data.crop=0", "data.crop must be"),
-        (f"{TRAIN} --config.task=nowhere.yaml", "neither a file nor a shipped name"),
+        (f"{TRAIN} --config.task=nowhere.yaml", "neither a file nor a built-in name"),
         (f"{TRAIN} --config.data_root={{tmp}}/nowhere", "There is no folder"),
         (f"{TRAIN} --config.optimizer.name=adam", "Did you mean 'adamw'"),
         (f"{TRAIN} --config.model.weights=w.safetensors", "takes a .safetensors file"),

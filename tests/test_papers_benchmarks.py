@@ -9,8 +9,9 @@ from downloads import CITYSCAPES, NAMES, SYNTHIA
 from trees import TINY, as_flags
 
 import tada_jax
-from tada_jax import cli, config
-from tada_jax.data import task as tasks
+from tada_jax import cli
+from tada_jax.config import loading
+from tada_jax.task import task_file
 from tada_jax.taxonomy import UNLABELLED
 
 MOVING = NAMES[11:]
@@ -40,7 +41,7 @@ def train(name, root, workdir, **settings):
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_benchmark_trains_and_evaluates(name, data, tmp_path):
     sources, targets, inconsistent = BENCHMARKS[name]
-    taxonomy = tasks.load(name).taxonomy
+    taxonomy = task_file.load(name).taxonomy
     assert taxonomy.matrix.shape == (sources, targets)
     assert [taxonomy.target[index] for index in taxonomy.inconsistent] == inconsistent
 
@@ -69,17 +70,17 @@ def test_benchmark_trains_and_evaluates(name, data, tmp_path):
 )
 def test_source_labels_mean_what_the_data_sets_say(name, renamed, data):
     root, first = data
-    task, source = tasks.load(name, str(root)), name.split("_")[0]
+    task, source = task_file.load(name, str(root)), name.split("_")[0]
     ids = dict(zip([*NAMES, "lane marking"], [*SYNTHIA, 22] if source == "synthia" else CITYSCAPES))
     expected = np.full(first[source].shape, UNLABELLED)
     for title, value in ids.items():
         if (title := renamed.get(title, title)) in task.taxonomy.source:
             expected[first[source] == value] = task.taxonomy.source.index(title)
-    np.testing.assert_array_equal(task.source.examples("train", True)[0].labels()[0], expected)
+    np.testing.assert_array_equal(task.source.examples("train", True)[0].labels(), expected)
 
 
 def test_the_defaults_are_the_papers():
-    settings = config.load_config("gta5_coarse_to_fine")
+    settings = loading.load_config("gta5_coarse_to_fine")
     assert (settings.model.name, settings.method.name, settings.steps) == (
         "resnet101",
         "tada",
@@ -92,7 +93,7 @@ def test_the_defaults_are_the_papers():
 
 @pytest.mark.parametrize(("name", "rounds"), [("gta5", 4), ("synthia", 3), ("synscapes", 3)])
 def test_the_semi_supervised_configs_are_chen_et_als(name, rounds, data, tmp_path):
-    settings = config.load_config(f"{name}_semi")
+    settings = loading.load_config(f"{name}_semi")
     assert (settings.method.name, settings.method.rounds) == ("dual_mixing", rounds)
     assert (settings.steps, settings.steps / settings.optimizer.stop_at) == (120_000, 250_000)
     assert (settings.data.labelled, settings.model.auxiliary) == ("100", True)

@@ -13,7 +13,7 @@ from trees import PROGRAM, save
 
 import tada_jax
 from tada_jax import Predictor, cli
-from tada_jax.inference import evaluate, predictor, tiles
+from tada_jax.inference import predictor, scores, tiles
 from tada_jax.inference.views import Views
 from tada_jax.taxonomy import Taxonomy
 
@@ -195,6 +195,6 @@ def test_twenty_megapixels_with_many_classes_take_bounded_memory(farm, tmp_path)
 def test_an_absent_class_is_left_out_of_the_means():
     taxonomy = Taxonomy(("a",), ("a", "b", "c", "d"), ((0,),))
     matrix = np.array([[3, 1, 0, 0], [0, 2, 0, 2], [0, 0, 0, 0], [0, 0, 0, 0]])
-    scores = evaluate.scores(matrix, taxonomy, {})
-    assert scores["iou"] == {"a": 75, "b": 40, "c": None, "d": 0}
-    assert (scores["miou"], scores["miou_inconsistent"]) == (pytest.approx(115 / 3), 20)
+    found = scores.scores(matrix, taxonomy, {})
+    assert found["iou"] == {"a": 75, "b": 40, "c": None, "d": 0}
+    assert (found["miou"], found["miou_inconsistent"]) == (pytest.approx(115 / 3), 20)

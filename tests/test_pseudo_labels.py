@@ -8,9 +8,9 @@ import pytest
 
 from tada_jax import Predictor
 from tada_jax.data.cache import Cache
-from tada_jax.data.streams import Sampling, open_streams
 from tada_jax.inference import pseudo_labels
 from tada_jax.ops import thresholds
+from tada_jax.sampling.streams import Sampling, open_streams
 from tada_jax.taxonomy import UNLABELLED
 
 RNG = np.random.default_rng(0)
@@ -43,7 +43,7 @@ def test_instance_adaptive_thresholds_follow_each_image():
 
 def test_a_set_keeps_the_surest_share_of_each_class_and_its_declared_labels(trained, tmp_path):
     farm, workdir = trained
-    task, inventory = farm.survey(data__labelled=2)
+    task, inventory = farm.load_task(data__labelled=2)
     predictor, images = Predictor.load(workdir), Cache(None).images(inventory.target, (48, 32))
     pseudo_labels.write(predictor, images, thresholds.ClassBalanced(0.4), tmp_path / "labels")
     loaders = pseudo_labels.loaders(tmp_path / "labels", len(images))
@@ -61,7 +61,7 @@ def test_a_set_keeps_the_surest_share_of_each_class_and_its_declared_labels(trai
     stream = open_streams(["pseudo"], task, inventory, Cache(None), sampling, loaders)["pseudo"]
     given = {image().tobytes(): own() for image, own in zip(stream.images, stream.labels)}
     assert len(stream.images) == len(given) == 6
-    declared = {example.name: example.labels()[0] for example in inventory.labelled}
+    declared = {example.name: example.labels() for example in inventory.labelled}
     for entry, own in zip(images, stored):
         expected = declared.get(entry.example.name, own)
         np.testing.assert_array_equal(given[entry.load().tobytes()], expected)

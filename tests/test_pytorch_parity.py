@@ -10,13 +10,13 @@ from flax.traverse_util import flatten_dict
 
 from benchmarks.step import workload
 from tada_jax import methods, models
-from tada_jax.data.batches import Crops
 from tada_jax.errors import UserError
 from tada_jax.models import weights
 from tada_jax.models.backbones.resnet import ResNet
-from tada_jax.models.base import Compute
+from tada_jax.models.compute import Compute
 from tada_jax.models.heads.aspp import Aspp
 from tada_jax.models.segmenter import IMAGENET_DEVIATION, IMAGENET_MEAN, Segmenter
+from tada_jax.sampling.batches import Crops
 from tada_jax.taxonomy import PADDING
 from tada_jax.training import optimizer, state, step
 
@@ -32,7 +32,7 @@ def pretrained(name):
         tensors = weights.read(repository)
     except UserError as error:
         pytest.skip(str(error))
-    model = models.build(name, 3, Compute())
+    model = models.build_network(name, 3, Compute())
     return model, weights.initial_variables(model, repository, 0), tensors
 
 
@@ -101,7 +101,7 @@ def test_pretrained_dinov2_matches_transformers(shape):
             "tada",
             Segmenter(ResNet(GPU, (1, 1, 2, 1), True, (8, 8, 8, 8)), Aspp(5, GPU, (1, 3))),
         ),
-        ("tada_plus", models.build("dinov2_tiny", 5, Compute(remat=True))),
+        ("tada_plus", models.build_network("dinov2_tiny", 5, Compute(remat=True))),
     ],
 )
 def test_a_whole_step_agrees_with_pytorch(name, model):
@@ -115,13 +115,13 @@ def test_a_whole_step_agrees_with_pytorch(name, model):
     for parameter in trainer.teacher.head.parameters():  # another network, and sure of some pixels
         parameter.mul_(8 * torch.rand_like(parameter))
 
-    method = methods.build(taxonomy, True, name).at(1.0)
+    method = methods.build_method(taxonomy, True, name).at(1.0)
     extras = (
         {"projection": twins.projection(trainer.projection.state_dict())} if name == "tada" else {}
     )
-    descent = optimizer.build(10, "sgd", 1, 1, 0, 0, 1)
+    descent = optimizer.build_optimizer(10, "sgd", 1, 1, 0, 0, 1)
     start, teacher = (
-        state.create(model, twins.ours(model, network.state_dict()), extras, descent, 0)
+        state.create_state(model, twins.ours(model, network.state_dict()), descent, 0, extras)
         for network in (trainer.student, trainer.teacher)
     )
     key = jax.random.key(1)

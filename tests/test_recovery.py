@@ -16,7 +16,7 @@ from trees import Farm, assert_same_run, finish, logged, start
 
 from tada_jax import Predictor, cli, methods
 from tada_jax.methods.supervised import Source
-from tada_jax.training.checkpoints import Checkpoints
+from tada_jax.run.checkpoints import Checkpoints
 
 LONG = {"steps": 60, "log_every": 4, "checkpoint_every": 20, "method__relabel_from": 0}
 TADA = "tada,resnet_tiny"

@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 from trees import save
 
-from tada_jax.data import resolution, sizes, tiles
-from tada_jax.data.batches import batch_at
-from tada_jax.data.streams import Sampling
+from tada_jax.config import working_size
+from tada_jax.data import sizes, tiles
 from tada_jax.inference.tiles import logits_of
-from tada_jax.models.base import Compute
+from tada_jax.models.compute import Compute
 from tada_jax.models.segmenter import ModelOutput
+from tada_jax.sampling.batches import batch_at
+from tada_jax.sampling.streams import Sampling
 from tada_jax.taxonomy import UNLABELLED
 
 
@@ -37,7 +38,7 @@ def discs(shape, radius):
     ],
 )
 def test_the_scale_follows_the_images_and_the_shots(shape, radius, scale):
-    area = resolution.working_area(own := np.prod(shape), [discs(shape, radius)], 3, 288_000)
+    area = working_size.working_area(own := np.prod(shape), [discs(shape, radius)], 3, 288_000)
     assert (area / own) ** 0.5 == pytest.approx(scale, rel=0.03)
 
 

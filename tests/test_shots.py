@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 from trees import save
 
-from tada_jax.data import shots
-from tada_jax.data.batches import batch_at
-from tada_jax.data.streams import Sampling
 from tada_jax.errors import UserError
+from tada_jax.sampling.batches import batch_at
+from tada_jax.sampling.streams import Sampling
+from tada_jax.task import shots
 from tada_jax.taxonomy import PADDING, UNLABELLED
 
 CLASSES = ("soil", "crop", "weed", "stone")
 
 
 def drawn(farm, **settings):
-    return shots.by_class(farm.survey(**settings)[1].shots, CLASSES)
+    return shots.by_class(farm.load_task(**settings)[1].shots, CLASSES)
 
 
 def shot_crops(farm, sampling=None):
@@ -93,14 +93,14 @@ def test_a_misplaced_mask_is_named(farm, name, message):
     save(farm.root / "new/marks" / name, np.ones((32, 48), bool))
     farm.edit("per_class: 2", "masks: marks")
     with pytest.raises(UserError, match=message):
-        farm.survey()
+        farm.load_task()
 
 
 def test_a_listed_shot_must_show_its_class(farm):
     save(farm.root / "new/labels/1.png", farm.read("new/labels/1.png") % 3)
     (farm.root / "list.yaml").write_text("{crop: [0], weed: [0], stone: [1]}")
     with pytest.raises(UserError, match="'1' is listed for 'stone', which it lacks"):
-        farm.survey(data__shot_list=farm.root / "list.yaml")
+        farm.load_task(data__shot_list=farm.root / "list.yaml")
 
 
 def test_what_is_transparent_in_a_partial_mask_has_no_label(farm):
@@ -135,7 +135,7 @@ def test_labels_stay_on_their_pixels_through_zoom_and_flip(farm):
 
 def test_only_the_drawn_images_labels_reach_semi_supervised_training(farm):
     def names(count, seed=0):
-        inventory = farm.survey(data__labelled=count, data__shots=0, seed=seed)[1]
+        inventory = farm.load_task(data__labelled=count, data__shots=0, seed=seed)[1]
         return {example.name for example in inventory.labelled}
 
     def seen():
@@ -153,8 +153,8 @@ def test_only_the_drawn_images_labels_reach_semi_supervised_training(farm):
 
 
 def test_a_list_replays_a_run_and_leaves_its_labelled_images_alone(farm):
-    used = shots.by_class(farm.survey(data__labelled=2)[1].shots, CLASSES)
+    used = shots.by_class(farm.load_task(data__labelled=2)[1].shots, CLASSES)
     (saved := farm.root / "saved.json").write_text(json.dumps(used))
     assert farm.batches(data__labelled=2, data__shot_list=saved) == farm.batches(data__labelled=2)
     saved.write_text("{crop: [0]}")
-    assert len(farm.survey(data__labelled=4, data__shot_list=saved)[1].labelled) == 4
+    assert len(farm.load_task(data__labelled=4, data__shot_list=saved)[1].labelled) == 4

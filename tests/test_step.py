@@ -11,25 +11,25 @@ from benchmarks.step import workload
 from tada_jax import methods, models, recipes
 from tada_jax.errors import UserError
 from tada_jax.models import weights
-from tada_jax.models.base import Compute
+from tada_jax.models.compute import Compute
 from tada_jax.taxonomy import PADDING, UNLABELLED
 from tada_jax.training import optimizer, state, step
 
 
 def prepare(variant, model_name="resnet_tiny", classes=5, crop=32, compute=None, **options):
     taxonomy, batch = workload(classes, 2, crop)
-    model = models.build(model_name, classes, compute or Compute(), **options)
-    name, settings = recipes.VARIANTS[variant]
-    method = methods.build(taxonomy, True, name, **settings)
-    descent = optimizer.build(10, "sgd", 0.1, 1.0, 5e-4, 0.0, 0.9)
+    model = models.build_network(model_name, classes, compute or Compute(), **options)
+    name, settings = recipes.variants()[variant]
+    method = methods.build_method(taxonomy, True, name, **settings)
+    descent = optimizer.build_optimizer(10, "sgd", 0.1, 1.0, 5e-4, 0.0, 0.9)
     variables = weights.initial_variables(model, "", 0)
-    start = state.create(model, variables, method.init(model, 0), descent, 0)
+    start = state.create_state(model, variables, descent, 0, method.init(model, 0))
     batch = {stream: batch.get(stream, batch["source"]) for stream in method.streams}
     return step.compile_step(model, descent, 0.75), method, start, batch
 
 
 @pytest.mark.parametrize(
-    "variant", [name for name, (method, _) in recipes.VARIANTS.items() if method == "tada"]
+    "variant", [name for name, (method, _) in recipes.variants().items() if method == "tada"]
 )
 def test_each_variant_has_the_terms_that_its_name_says(variant):
     train_step, method, start, batch = prepare(variant)
@@ -42,7 +42,7 @@ def test_each_variant_has_the_terms_that_its_name_says(variant):
 def test_eq9_switches_from_lr_to_rl_at_t():
     _, method, _, _ = prepare("tada")
     before, after = method.at(129_999 / 250_000), method.at(130_000 / 250_000)
-    assert (before.relabel_from, after.relabel_from) == (1, 0)
+    assert (before.relabelling, after.relabelling) == (False, True)
     assert (method.at(0), method.at(0.999)) == (before, after)
 
 
@@ -69,7 +69,7 @@ def test_void_crops_give_a_finite_step(variant, classes):
 
 @pytest.mark.parametrize("name", ["sgd", "adamw"])
 def test_optimisers_follow_their_formulas(name):
-    descent = optimizer.build(10, name, 0.01, 0.1, 0.05, 0.3, 0.9)
+    descent = optimizer.build_optimizer(10, name, 0.01, 0.1, 0.05, 0.3, 0.9)
     params = {"backbone": jnp.ones((1, 1)), "head": jnp.ones((1, 1))}
     moments, w, m, v = descent.init(params), np.ones(2), 0, 0
     for t, g in enumerate([0.5, -2.0, 1.0, 3.0, 0.1]):
@@ -102,9 +102,9 @@ def test_the_papers_full_setting_lowers_for_cuda_and_tpu():
 @pytest.mark.parametrize("name", ["resnet_tiny", "dinov2_tiny"])
 def test_bfloat16_is_close_to_float32_at_any_size(name):
     images = np.random.default_rng(0).random((2, 37, 50, 3), np.float32)
-    variables = weights.initial_variables(models.build(name, 3, Compute()), "", 0)
+    variables = weights.initial_variables(models.build_network(name, 3, Compute()), "", 0)
     exact, rounded = (
-        jax.jit(models.build(name, 3, Compute(dtype)).apply)(variables, images).logits
+        jax.jit(models.build_network(name, 3, Compute(dtype)).apply)(variables, images).logits
         for dtype in ("float32", "bfloat16")
     )
     assert rounded.dtype == np.float32
@@ -126,4 +126,6 @@ def test_weights_that_do_not_fit_are_an_error(tmp_path, tensors, message):
     if tensors:
         safetensors.numpy.save_file({k: np.ones(shape) for k, shape in tensors.items()}, file)
     with pytest.raises(UserError, match=message):
-        weights.initial_variables(models.build("resnet_tiny", 2, Compute()), str(tmp_path), 0)
+        weights.initial_variables(
+            models.build_network("resnet_tiny", 2, Compute()), str(tmp_path), 0
+        )

@@ -5,8 +5,8 @@ import shutil
 import pytest
 from trees import TASK
 
-from tada_jax.data import task as tasks
 from tada_jax.errors import UserError
+from tada_jax.task import task_file
 
 ALIASES = "means:\n  a0: &a0 [x]\n"
 ALIASES += "".join(f"  a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(12))
@@ -26,15 +26,15 @@ SAME = {
 
 @pytest.mark.parametrize("form", SAME)
 def test_forms_that_mean_the_same(farm, form):
-    clean = farm.survey()[0].taxonomy, farm.batches()
+    clean = farm.load_task()[0].taxonomy, farm.batches()
     farm.file.write_bytes(SAME[form])
-    assert (farm.survey()[0].taxonomy, farm.batches()) == clean
+    assert (farm.load_task()[0].taxonomy, farm.batches()) == clean
 
 
 @pytest.mark.parametrize("name", ["no", "1", "null", "007", "1e3", "on", "grüne Soße"])
 def test_a_class_name_stays_as_typed(farm, name):
     farm.file.write_text(TASK.replace("weed", name), "utf-8")
-    taxonomy = farm.survey()[0].taxonomy
+    taxonomy = farm.load_task()[0].taxonomy
     assert (taxonomy.target[2], taxonomy.candidates[1]) == (name, (1, 2))
 
 
@@ -43,7 +43,10 @@ def test_a_class_name_stays_as_typed(farm, name):
 )
 def test_ways_to_write_a_colour(farm, colour):
     farm.edit("{soil: 0, plant: 1}\n  ignore: [255]", f'{{soil: {colour}, plant: "#00ff00"}}')
-    assert tasks.load(str(farm.file)).source.classes.encoding.values == ((0x4682B4, 0), (0xFF00, 1))
+    assert task_file.load(str(farm.file)).source.classes.encoding.values == (
+        (0x4682B4, 0),
+        (0xFF00, 1),
+    )
 
 
 @pytest.mark.parametrize(
@@ -81,19 +84,19 @@ def test_ways_to_write_a_colour(farm, colour):
 def test_a_mistake_is_named(farm, old, new, message):
     farm.edit(old, new)
     with pytest.raises(UserError, match=message):
-        farm.survey()
+        farm.load_task()
 
 
 def test_a_file_in_a_legacy_encoding_is_named(farm):
     farm.file.write_bytes(TASK.replace("weed", "Kräuter").encode("cp1252"))
     with pytest.raises(UserError, match="UTF-8"):
-        farm.survey()
+        farm.load_task()
 
 
 def test_a_renamed_copy_of_a_training_image_is_found_in_val(farm):
     shutil.copy(farm.root / "new/images/4.png", farm.root / "new/val/0.png")
     with pytest.raises(UserError, match=r"1 evaluation .*val/0.png \(as .*images/4.png\)"):
-        farm.survey()
+        farm.load_task()
 
 
 @pytest.mark.parametrize(
@@ -108,7 +111,7 @@ def test_a_renamed_copy_of_a_training_image_is_found_in_val(farm):
 def test_a_list_narrows_a_split(farm, listing):
     (farm.root / "old/some.txt").write_bytes(listing)
     farm.edit("labels: labels/*}\n  classes", "labels: labels/*, list: some.txt}\n  classes")
-    assert [example.name for example in farm.survey()[1].source] == ["1", "3"]
+    assert [example.name for example in farm.load_task()[1].source] == ["1", "3"]
 
 
 def test_a_description_in_another_file_can_be_merged_and_dropped_from(farm):
@@ -117,7 +120,7 @@ def test_a_description_in_another_file_can_be_merged_and_dropped_from(farm):
     )
     use = "source: {use: old/about.yaml, drop: b, merge: {plant: [d, c], soil: a}}\n"
     farm.file.write_text(use + TASK[TASK.index("target:") :])
-    task, inventory = farm.survey()
+    task, inventory = farm.load_task()
     assert task.taxonomy.source == ("soil", "plant")
     assert dict(task.source.classes.encoding.values) == {0: 0, 1: 254, 2: 1, 3: 1}
     assert len(inventory.source) == 4

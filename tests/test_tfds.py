@@ -3,10 +3,9 @@
 import downloads
 import pytest
 
-from tada_jax.data import inventory
-from tada_jax.data import task as tasks
 from tada_jax.data.cache import Cache
 from tada_jax.errors import Problems, UserError
+from tada_jax.task import inventory, task_file
 
 tfds = pytest.importorskip("tensorflow_datasets")
 
@@ -53,7 +52,7 @@ def root(tmp_path_factory):
 
 def contents(root, target, split):
     (root / "task.yaml").write_text(f"source: gta5\ntarget: {target}")
-    examples = tasks.load(str(root / "task.yaml"), str(root)).target.examples(split, True)
+    examples = task_file.load(str(root / "task.yaml"), str(root)).target.examples(split, True)
     cache = Cache(root / "cache")
     images, labels = cache.images(examples, (64, 32)), cache.labels(examples, None)
     cache.build(images + labels)
@@ -72,7 +71,7 @@ def test_overlapping_slices_of_a_split_are_found(root, val, leaks):
     def images(split):
         target = f"{{use: cityscapes_tfds, train: {{split: '{split}', images: image_left}}}}"
         (root / "task.yaml").write_text(f"source: gta5\ntarget: {target}")
-        return tasks.load(str(root / "task.yaml"), str(root)).target.examples("train", False)
+        return task_file.load(str(root / "task.yaml"), str(root)).target.examples("train", False)
 
     problems = Problems()
     scored, training = images(val), images("train[:1]")

@@ -12,9 +12,12 @@ import pytest
 from trees import LEARNED, ROOT, Farm, assert_same_run, finish, logged, save, start
 
 import tada_jax
-from tada_jax import Predictor, migration, outputs
+from tada_jax import Predictor, outputs
+from tada_jax.config.settings import read
+from tada_jax.errors import Problems
 from tada_jax.models import weights
-from tada_jax.workdir import FORMAT, Workdir
+from tada_jax.run import migration
+from tada_jax.run.workdir import FORMAT, Workdir
 
 
 def stamps(workdir):
@@ -137,12 +140,12 @@ def test_a_run_of_format_1_predicts_what_it_did_and_its_command_resumes_it(model
 def test_the_demo_of_format_1_keeps_its_task(tmp_path):
     run, earlier = (
         Workdir(tmp_path),
-        tada_jax.load_config("demo", {"task": "demo", "data.crop": 64}),
+        tada_jax.load_config("demo", {"task": "demo", "data.crop": 64, "model.head": "plain"}),
     )
     run.write("config.json", {"format": 1} | earlier.to_dict())
     run.write("results.json", {})
-    config = migration.as_begun(tada_jax.load_config("demo"), run)
-    assert (config.task, config.data.crop, config.model.head) == ("demo", 64, "plain")
+    found = migration.as_begun(read(tada_jax.load_config("demo"), Problems()), run)
+    assert (found.task, found.data.crop, found.model.head) == ("demo", 64, "plain")
 
 
 @pytest.mark.parametrize("name", ["run [v2]", "a*b? 100%|#1", "caf\udce9"])

@@ -11,12 +11,13 @@ import numpy as np
 from PIL import Image
 
 import tada_jax
-from tada_jax import Predictor, cli, config
-from tada_jax.data.batches import batch_at
-from tada_jax.data.streams import Sampling, open_streams
+from tada_jax import Predictor, cli
+from tada_jax.config import loading, setup
+from tada_jax.config.settings import read
 from tada_jax.errors import Problems
-from tada_jax.training import setup
-from tada_jax.workdir import Workdir
+from tada_jax.run.workdir import Workdir
+from tada_jax.sampling.batches import batch_at
+from tada_jax.sampling.streams import Sampling, open_streams
 
 ROOT = Path(__file__).parent.parent
 PROGRAM = [sys.executable, ROOT / "run.py"]
@@ -92,18 +93,18 @@ class Farm:
         tada_jax.check(self.config(**settings), self.root.parent / "sheet.png")
 
     def config(self, variant="tada_plus", model="resnet_tiny", **settings):
-        return config.load_config(f"custom:{variant},{model}", self.settings(**settings))
+        return loading.load_config(f"custom:{variant},{model}", self.settings(**settings))
 
-    def survey(self, **settings):
+    def load_task(self, **settings):
         problems = Problems()
-        found = setup.survey(self.config(**settings), problems)
+        found = setup.load_task(read(self.config(**settings), problems), problems)
         problems.raise_any()
         return found
 
     def streams(self, names=("source", "target", "shots"), sampling=None, **settings):
-        cache = setup.open_cache(self.config(**settings))
+        cache = setup.open_cache(read(self.config(**settings), Problems()))
         sampling = sampling or Sampling((48, 32), (48, 32), True, 1.4, True, True)
-        return open_streams(names, *self.survey(**settings), cache, sampling)
+        return open_streams(names, *self.load_task(**settings), cache, sampling)
 
     def batches(self, steps=8, **settings):
         """Every byte that the first steps of training would see."""

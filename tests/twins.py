@@ -5,6 +5,7 @@ import numpy as np
 
 from tada_jax.models import weights
 from tada_jax.models.heads.aspp import Aspp
+from tada_jax.models.initialisers import Declarations
 
 # transformers renames these when it loads a checkpoint.
 ON_DISK = {"q_proj": "query", "k_proj": "key", "v_proj": "value", "o_proj": "output"}
@@ -18,8 +19,10 @@ def ours(model, tensors):
     backbone = {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
     for loaded, stored in ON_DISK.items():
         backbone = {name.replace(loaded, stored): array for name, array in backbone.items()}
-    shapes = weights.shapes_of(model, jax.ShapeDtypeStruct((1, 28, 28, 3), np.float32))
-    variables = weights.fill(shapes, 0, weights.convert(model, backbone, shapes, "the twin"))
+    declared = Declarations(model, jax.ShapeDtypeStruct((1, 28, 28, 3), np.float32))
+    variables = declared.initialise(
+        0, weights.convert(model, backbone, declared.shapes, "the twin")
+    )
     head = {k.removeprefix("head."): v for k, v in arrays.items() if k.startswith("head.")}
     variables["params"]["head"] = (_aspp if isinstance(model.head, Aspp) else _decoder)(model, head)
     return variables

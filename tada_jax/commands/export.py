@@ -3,13 +3,14 @@
 import dataclasses
 from pathlib import Path
 
+from tada_jax.console import log
 from tada_jax.data import sizes
 from tada_jax.data.colours import Reading
 from tada_jax.errors import UserError
 from tada_jax.inference.export import to_jax, to_onnx
 from tada_jax.inference.predictor import Predictor
 from tada_jax.outputs import Outputs
-from tada_jax.workdir import Workdir
+from tada_jax.run.workdir import Workdir
 
 
 def export(
@@ -39,4 +40,6 @@ def export(
     size = sizes.fit((shape[0], shape[1]), predictor.input_size) if shape else predictor.input_size
     content = writers[out.suffix.lower()](dataclasses.replace(predictor, input_size=size))
     outputs.write(out, content)
-    print(f"Wrote {out}, which scales images to {size[0]}x{size[1]}: {len(content) / 1e6:.1f} MB")
+    log.info(
+        f"Wrote {out}, which scales images to {size[0]}x{size[1]}: {len(content) / 1e6:.1f} MB"
+    )

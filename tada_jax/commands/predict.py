@@ -7,15 +7,16 @@ import jax
 import numpy as np
 from PIL import Image
 
+from tada_jax.console import log
 from tada_jax.data import parallel
 from tada_jax.errors import Problems
-from tada_jax.inference.jobs import Job, plan
+from tada_jax.inference.jobs import Job, list_jobs
 from tada_jax.inference.predictor import Options, Predictor
 from tada_jax.outputs import Outputs, as_png
 from tada_jax.report import pictures
+from tada_jax.run import devices
+from tada_jax.run.workdir import Workdir
 from tada_jax.taxonomy import palette
-from tada_jax.training import devices
-from tada_jax.workdir import Workdir
 
 
 class _Pending(NamedTuple):
@@ -44,7 +45,7 @@ def predict(
         ids: Masks hold the target's own ids or colours, not class indices.
     """
     suffixes = ["", *[".overlay"] * overlay, *[".confidence"] * confidence]
-    jobs = plan(Path(images).expanduser(), Path(out).expanduser().resolve(), suffixes)
+    jobs = list_jobs(Path(images).expanduser(), Path(out).expanduser().resolve(), suffixes)
     written = {path for _, paths in jobs for path in paths}
     outputs = Outputs(sorted(written))
     devices.announce()
@@ -74,7 +75,7 @@ def predict(
         job._replace(maps=predictor.on_canvas(inputs, job.shape, confidence))
         for inputs, job in parallel.each(read, jobs, "predict", problems)
     )
-    print(f"Wrote {sum(1 for _ in parallel.ahead(write, computed))} masks in {out}")
+    log.info(f"Wrote {sum(1 for _ in parallel.ahead(write, computed))} masks in {out}")
     problems.raise_any()
 
 

@@ -4,11 +4,11 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tada_jax import config as configs
+from tada_jax.console import log
 from tada_jax.errors import UserError
 from tada_jax.outputs import Outputs
 from tada_jax.report import formats, page, runs
-from tada_jax.workdir import Workdir
+from tada_jax.run.workdir import Workdir
 
 
 def write_report(
@@ -32,13 +32,13 @@ def write_report(
     outputs = Outputs([out, *tables.values()])
     above = os.path.commonpath([folder.parent for folder in folders])
     workdirs_by_name = {str(folder.relative_to(above)): Workdir(folder) for folder in folders}
-    settings = [configs.override(w.config(), overrides or {}) for w in workdirs_by_name.values()]
-    read = [runs.read(*named, config) for named, config in zip(workdirs_by_name.items(), settings)]
+    settings = [w.settings().changed(overrides or {}) for w in workdirs_by_name.values()]
+    read = [runs.read(*named, own) for named, own in zip(workdirs_by_name.items(), settings)]
 
     outputs.write(out, page.render(read).encode(errors="replace"))
-    print(f"Wrote {out}")
+    log.info(f"Wrote {out}")
     if rows := runs.results_table(read):
         for suffix, text in formats.each(rows).items():
             outputs.write(tables[suffix], text.encode(errors="replace"))
-        print(f"Wrote its table as {out.stem}-table.md, .csv and .tex")
+        log.info(f"Wrote its table as {out.stem}-table.md, .csv and .tex")
     return out

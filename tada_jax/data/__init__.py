@@ -1,1 +1,1 @@
-"""The host side of training, in NumPy: from a task file to batches of crops."""
+"""Pixels: decoding images and their annotations, and caching them. It knows of no task."""

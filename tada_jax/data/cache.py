@@ -13,13 +13,16 @@ import math
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from tada_jax import outputs
-from tada_jax.data import arrays, contents, parallel, sizes
+from tada_jax.console import log
+from tada_jax.data import arrays, parallel, sizes
+from tada_jax.data.annotations.base import Annotation
 from tada_jax.data.assets import Asset
 from tada_jax.data.contents import Content
 from tada_jax.data.examples import Example
@@ -28,6 +31,13 @@ from tada_jax.errors import Problems, UserError
 
 VERSION = 2  # raise it when decoding or resizing changes
 PATIENCE = 20  # bad files to name before giving up; `check` names them all
+
+Stored = TypeVar("Stored", Asset, Annotation)
+
+
+def cache_home() -> Path:
+    """Where decoded images and compiled programs are kept by default."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tada-jax")
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -44,9 +54,8 @@ class Entry:
         if self.is_image:
             assert self.size
             return sizes.network_input(self.example.pixels(), self.size)
-        labels, original = self.example.labels()
-        resize = sizes.resize_marks if self.keep_marks else sizes.resize_labels
-        return resize(labels, sizes.fit(original, self.size)) if self.size else labels
+        size = self.size and sizes.fit(self.example.image.size(), self.size)
+        return self.example.labels(size, self.keep_marks)
 
     def load(self) -> np.ndarray:
         stored = _stored(self.path)
@@ -87,7 +96,7 @@ class Cache:
         needed, free = _bytes_needed(missing), shutil.disk_usage(self.folder).free
         if needed > free:
             raise self._unusable(f"it needs {needed / 1e9:.1f} GB and {free / 1e9:.1f} GB are free")
-        print(f"Decoding {len(missing)} files into {self.folder}: {needed / 1e6:,.0f} MB")
+        log.info(f"Decoding {len(missing)} files into {self.folder}: {needed / 1e6:,.0f} MB")
 
         def store(entry: Entry) -> None:
             if entry.path and not os.path.exists(entry.path):  # another run may be ahead of us
@@ -108,7 +117,7 @@ class Cache:
             return stored
         problems = Problems()
         rows = parallel.each(
-            lambda e: count(e.labels()[0], classes), examples, "count", problems, PATIENCE
+            lambda e: count(e.labels(), classes), examples, "count", problems, PATIENCE
         )
         counts = np.array(list(rows))
         problems.raise_any()
@@ -118,26 +127,30 @@ class Cache:
         return counts
 
     def contents(
-        self, assets: Iterable[Asset], masks: bool, problems: Problems
-    ) -> dict[Asset, Content]:
-        """Of those that can be read. Each is decoded once, and again when its stamp changes."""
-        read = contents.of_mask if masks else contents.of_image
-        found: dict[Asset, Content] = {}
-        by_folder: dict[str, list[Asset]] = {}
+        self, assets: Iterable[Stored], read: Callable[[Stored], Content], problems: Problems
+    ) -> dict[str, Content]:
+        """By place, of those that can be read. Each is decoded once, and again when it changes."""
+        found: dict[str, Content] = {}
+        by_folder: dict[str, dict[str, Stored]] = {}
         for asset in assets:
-            by_folder.setdefault(asset.place.rpartition("/")[0], []).append(asset)
+            by_folder.setdefault(asset.place.rpartition("/")[0], {})[asset.place] = asset
         for folder, own in by_folder.items():
-            file = self.folder / f"{_digest(f'{masks} {folder}')}.json" if self.folder else None
+            file = (
+                self.folder / f"{_digest(f'{read.__name__} {folder}')}.json"
+                if self.folder
+                else None
+            )
             known: dict[str, list] = {}  # by place: the stamp, then the content's fields
             with contextlib.suppress(OSError, ValueError):
                 known = json.loads(file.read_bytes()) if file else {}
-            stamps = {asset: asset.stamp() for asset in own}
-            new = [a for a, stamp in stamps.items() if known.get(a.place, [None])[0] != stamp]
-            for asset in new:
-                known.pop(asset.place, None)
-            for asset, content in parallel.each(lambda a: (a, read(a)), new, "read", problems):
-                known[asset.place] = [stamps[asset], *content]
-            found |= {a: Content(*known[a.place][1:]) for a in own if a.place in known}
+            stamps = {place: asset.stamp() for place, asset in own.items()}
+            new = [place for place in own if known.get(place, [None])[0] != stamps[place]]
+            for place in new:
+                known.pop(place, None)
+            changed = [own[place] for place in new]
+            contents = parallel.each(lambda a: (a.place, read(a)), changed, "read", problems)
+            known |= {place: [stamps[place], *content] for place, content in contents}
+            found |= {place: Content(*known[place][1:]) for place in own if place in known}
             if file and new:
                 with self._writing(), outputs.atomic(file) as part:
                     part.write(json.dumps(known).encode())
@@ -195,9 +208,10 @@ def _stored(path: str | None) -> np.ndarray | None:
 
 
 def _label_key(example: Example, form: object) -> tuple[str, str]:
-    image, mask, decoder = example.image, example.mask, example.decoder
-    assert mask and decoder
-    return f"{form} {image.place} {mask.place} {decoder.key}", f"{image.stamp()} {mask.stamp()}"
+    image, own = example.image, example.annotation
+    assert own
+    identity = f"{form} {image.place} {own.place} {own.key} {own.table}"
+    return identity, f"{image.stamp()} {own.stamp()}"
 
 
 def _digest(text: str) -> str:
@@ -206,7 +220,6 @@ def _digest(text: str) -> str:
 
 def _bytes_needed(entries: list[Entry]) -> int:
     return sum(
-        math.prod(entry.size or (entry.example.mask or entry.example.image).size())
-        * (3 if entry.is_image else 1)
+        math.prod(entry.size or entry.example.image.size()) * (3 if entry.is_image else 1)
         for entry in entries
     )

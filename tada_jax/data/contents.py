@@ -18,6 +18,9 @@ class Content(NamedTuple):
     palette: dict[str, str]  # of a mask: the colour of each index in use, unless all are grey
 
 
+Contents = dict[str, Content]  # by place, without the files that cannot be read
+
+
 def of_image(asset: Asset) -> Content:
     with asset.header() as picture:
         raster, is_ours = picture.raster(), picture.software == SOFTWARE

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
+from tada_jax.console import shows_progress
 from tada_jax.errors import Problems, UserError
 
 Item = TypeVar("Item")
@@ -32,7 +33,8 @@ def ahead(
 
 def progress(items: Iterable[Item], title: str, count: int) -> Iterator[Item]:
     """With a bar, if that is worth it and there is a terminal to show it."""
-    return iter(tqdm(items, title, count, delay=1, leave=False, disable=None))
+    hidden = not shows_progress()
+    return iter(tqdm(items, title, count, delay=1, leave=False, disable=hidden or None))
 
 
 def each(

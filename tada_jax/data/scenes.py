@@ -9,9 +9,10 @@ from typing import BinaryIO
 import cv2
 import numpy as np
 
+from tada_jax.data.annotations.decoders import Decoder
+from tada_jax.data.annotations.masks import Mask
 from tada_jax.data.assets import Asset, in_memory
 from tada_jax.data.examples import Example
-from tada_jax.data.labels import Decoder
 
 WIDTH, HEIGHT = 256, 128
 LOOKS = ("game", "dusk", "wired game", "wired dusk")  # the wired ones have poles and wires
@@ -32,10 +33,8 @@ class SceneSplit:
 
     def examples(self, decoder: Decoder | None) -> list[Example]:
         scenes = [f"{self.look}/{self.name}/{index}" for index in range(self.count)]
-        return [
-            Example(scene, Scene(scene), Scene(f"{scene}/mask") if decoder else None, decoder)
-            for scene in scenes
-        ]
+        masks = [Mask(Scene(f"{scene}/mask"), decoder) if decoder else None for scene in scenes]
+        return [Example(scene, Scene(scene), mask) for scene, mask in zip(scenes, masks)]
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

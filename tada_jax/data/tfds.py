@@ -6,9 +6,10 @@ import io
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from tada_jax.data.annotations.decoders import Decoder
+from tada_jax.data.annotations.masks import Mask
 from tada_jax.data.assets import Asset
 from tada_jax.data.examples import Example
-from tada_jax.data.labels import Decoder
 from tada_jax.errors import UserError, suggest
 
 
@@ -39,11 +40,10 @@ class TfdsSplit:
         def record(index: int, feature: str) -> Record:
             return Record(f"{places[index]}.{feature}", self, index, feature, prepared)
 
-        labels = self.labels if decoder else None
-        return [
-            Example(str(i), record(i, self.images), record(i, labels) if labels else None, decoder)
-            for i in range(len(self.records))
-        ]
+        def mask(index: int) -> Mask | None:
+            return Mask(record(index, self.labels), decoder) if decoder and self.labels else None
+
+        return [Example(str(i), record(i, self.images), mask(i)) for i in range(len(self.records))]
 
     @functools.cached_property
     def records(self) -> Any:

@@ -11,7 +11,7 @@ from tada_jax.data import colours
 from tada_jax.errors import UserError
 from tada_jax.inference.predictor import Predictor
 from tada_jax.inference.tiles import logits_of
-from tada_jax.models.base import Compute
+from tada_jax.models.compute import Compute
 from tada_jax.ops import losses, resize
 
 

@@ -8,14 +8,14 @@ from pathlib import Path
 from tada_jax.data import listing
 from tada_jax.data.assets import File
 from tada_jax.data.formats import EXTENSIONS
-from tada_jax.data.yaml_file import fold
 from tada_jax.errors import UserError
+from tada_jax.names import fold
 from tada_jax.outputs import is_our_picture
 
 Job = tuple[File, list[Path]]  # an input and its outputs
 
 
-def plan(images: Path, out: Path, suffixes: list[str]) -> list[Job]:
+def list_jobs(images: Path, out: Path, suffixes: list[str]) -> list[Job]:
     """Each input with its outputs, which keep its name and subfolder."""
     files, owners = _find(images), dict[str, File]()
     jobs = [(file, [out / f"{name}{suffix}.png" for suffix in suffixes]) for name, file in files]

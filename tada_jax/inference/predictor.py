@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self, TypedDict
@@ -12,6 +11,9 @@ import jax
 import numpy as np
 from PIL import Image
 
+from tada_jax.bounds import AUTO
+from tada_jax.config import setup
+from tada_jax.console import log
 from tada_jax.data import assets, sizes
 from tada_jax.data.colours import Reading
 from tada_jax.data.formats.base import Raster, Refusal
@@ -21,12 +23,12 @@ from tada_jax.errors import UserError
 from tada_jax.inference.tiles import logits_of
 from tada_jax.inference.views import Views
 from tada_jax.models.segmenter import Segmenter
-from tada_jax.models.weights import Variables
+from tada_jax.models.variables import Variables
 from tada_jax.ops.resize import label_map
+from tada_jax.run import devices
+from tada_jax.run.checkpoints import Checkpoints
+from tada_jax.run.workdir import Workdir
 from tada_jax.taxonomy import Taxonomy
-from tada_jax.training import devices, setup
-from tada_jax.training.checkpoints import Checkpoints
-from tada_jax.workdir import Workdir
 
 Picture = str | os.PathLike[str] | Image.Image | np.ndarray
 
@@ -76,19 +78,17 @@ class Predictor:
         """
         devices.keep_compiled_programs()
         run, views = Workdir(workdir), Views(flip, tuple(np.ravel(scales).tolist()), window)
-        config, taxonomy = run.config(), run.taxonomy()
-        views.sizes(config.data.target_size)
-        config.model.dtype = "auto"  # this may not be the machine that trained it
-        model = setup.build_model(config, len(taxonomy.target))
+        # This may not be the machine that trained it.
+        settings, taxonomy = run.settings().changed({"model.dtype": AUTO}), run.taxonomy()
+        size, model = settings.data.target_size, setup.build_model(settings, len(taxonomy.target))
+        views.sizes(size)  # refuses bad views before anything is loaded
         members = []
         for name in run.chosen_stages(stage):
             found, variables = Checkpoints(run.stage(name).checkpoints).network(step, teacher)
             members.append(jax.device_put(variables))
             if step is None and found < (steps := run.stages[name]):
-                print(f"warning: {run.path} is at step {found} of {steps}.", file=sys.stderr)
-        return cls(
-            model, tuple(members), taxonomy, config.data.target_size, found, views, run.reading()
-        )
+                log.warning(f"{run.path} is at step {found} of {steps}.")
+        return cls(model, tuple(members), taxonomy, size, found, views, run.reading())
 
     @property
     def classes(self) -> tuple[str, ...]:

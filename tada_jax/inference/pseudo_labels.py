@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from tada_jax.data import arrays, parallel
-from tada_jax.data.batches import Load
 from tada_jax.data.cache import Entry
 from tada_jax.inference.predictor import Predictor
 from tada_jax.ops.thresholds import BINS, EDGES, Rule, to_bins
+from tada_jax.sampling.batches import Load
 from tada_jax.taxonomy import UNLABELLED
 
 

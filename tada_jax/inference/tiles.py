@@ -9,7 +9,7 @@ import numpy as np
 
 from tada_jax.data import tiles
 from tada_jax.models.segmenter import Segmenter
-from tada_jax.models.weights import Variables
+from tada_jax.models.variables import Variables
 from tada_jax.ops.resize import upsample
 
 

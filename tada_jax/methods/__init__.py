@@ -6,7 +6,7 @@ from typing import Any
 from tada_jax.errors import UserError, suggest
 from tada_jax.methods.adaptseg import AdaptSeg, AdaptSegTarget
 from tada_jax.methods.advent import Advent
-from tada_jax.methods.base import Plan
+from tada_jax.methods.base import Phase, Plan
 from tada_jax.methods.cutmix import CutMix
 from tada_jax.methods.dst_cbc import DstCbc
 from tada_jax.methods.dual_mixing import DualMixing
@@ -37,20 +37,32 @@ METHODS: dict[str, type[Plan]] = {
     "dst_cbc": DstCbc,
     "mme": Mme,
 }
+_BUILT_IN = frozenset(METHODS)
 
 
-def defaults(name: str) -> dict[str, Any]:
-    """A method's options."""
-    fields = dataclasses.fields(METHODS[name])
-    return {f.name: f.default for f in fields if f.default is not dataclasses.MISSING}
+def register(name: str, method: type[Plan]) -> None:
+    """Makes a method of your own a variant of every config, under `name`."""
+    if name in _BUILT_IN or not name.isidentifier():
+        raise UserError(f"a method needs one word as its name, and a new one, unlike '{name}'.")
+    METHODS[name] = method
 
 
-def build(taxonomy: Taxonomy, has_shots: bool, name: str, **options: Any) -> Plan:
+def find(name: str) -> type[Plan]:
     if name not in METHODS:
         raise UserError(f"unknown method '{name}'. {suggest(name, METHODS)}")
-    if unknown := options.keys() - defaults(name).keys():
-        raise UserError(
-            f"{name} has no option '{min(unknown)}'. "
-            f"A method is chosen as a variant, as in --config=NAME:{name}."
-        )
-    return METHODS[name](taxonomy, has_shots, **options)
+    return METHODS[name]
+
+
+def options(name: str) -> list[dataclasses.Field]:
+    """The fields that a config may set."""
+    fields = dataclasses.fields(find(name))
+    return [f for f in fields if f.default is not dataclasses.MISSING and f.type is not Phase]
+
+
+def reads_features(name: str) -> bool:
+    return getattr(METHODS.get(name), "reads_features", False)
+
+
+def build_method(taxonomy: Taxonomy, has_shots: bool, name: str, **options: Any) -> Any:
+    """The `Method` of that name, or its `Plan` if it has several stages."""
+    return find(name)(taxonomy, has_shots, **options)

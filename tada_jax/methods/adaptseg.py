@@ -9,9 +9,10 @@ import optax
 from tada_jax.methods.base import Batch, Result
 from tada_jax.methods.networks import Networks
 from tada_jax.methods.supervised import Joint, Source
-from tada_jax.models import weights
 from tada_jax.models.discriminator import SMALLEST, Discriminator
+from tada_jax.models.initialisers import Declarations
 from tada_jax.models.segmenter import Segmenter
+from tada_jax.models.variables import Variables
 from tada_jax.taxonomy import PADDING
 
 SOURCE, TARGET = 0.0, 1.0
@@ -20,7 +21,11 @@ HEAD_WEIGHTS = (1.0, 0.2)  # of the adversarial term, for the main head and the 
 
 @dataclasses.dataclass(frozen=True)
 class AdaptSeg(Source):
-    """The original takes both gradients at the same weights, so one step does for its two."""
+    """The network learns to fool the discriminators, while they learn to tell the domains apart.
+
+    The original alternates two updates, but takes both gradients at the same weights. One step
+    with stopped gradients is therefore the same.
+    """
 
     adversarial_weight: float = 0.001
     discriminator_rate: float = 1e-4
@@ -29,10 +34,10 @@ class AdaptSeg(Source):
     def streams(self) -> tuple[str, ...]:
         return (*super().streams, "target")
 
-    def init(self, model: Segmenter, seed: int) -> weights.Variables:
+    def init(self, model: Segmenter, seed: int) -> Variables:
         maps = jax.ShapeDtypeStruct((1, self.classes, SMALLEST, SMALLEST), jnp.float32)
-        shapes = weights.shapes_of(Discriminator(model.compute), maps)
-        each = [weights.fill(shapes, seed + head, {})["params"] for head in range(model.heads)]
+        declared = Declarations(Discriminator(model.compute), maps)
+        each = [declared.initialise(seed + head)["params"] for head in range(model.heads)]
         return {"discriminators": {str(head): params for head, params in enumerate(each)}}
 
     def optimizers(self) -> dict[str, optax.GradientTransformation]:
@@ -49,7 +54,7 @@ class AdaptSeg(Source):
         terms, (on_source, on_target) = self.supervise(networks, batch, key, batch["target"].images)
         discriminator, fixed = Discriminator(networks.model.compute), jax.lax.stop_gradient
 
-        def error(params: weights.Variables, view: jax.Array, domain: float) -> jax.Array:
+        def error(params: Variables, view: jax.Array, domain: float) -> jax.Array:
             return self.error(discriminator.bind({"params": params})(view), domain)
 
         fooling = telling = jnp.zeros(())
@@ -61,7 +66,7 @@ class AdaptSeg(Source):
             fooling += HEAD_WEIGHTS[head] * error(fixed(params), target, SOURCE)
             telling += error(params, fixed(source), SOURCE) + error(params, fixed(target), TARGET)
         terms |= {"adversarial": self.adversarial_weight * fooling, "discriminator": telling / 2}
-        return Result(terms, {}, {})
+        return Result(terms)
 
 
 class AdaptSegTarget(AdaptSeg, Joint):

@@ -2,25 +2,29 @@
 
 import abc
 import dataclasses
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import jax
 import optax
 
 from tada_jax.methods.networks import Networks
 from tada_jax.models.segmenter import Segmenter
-from tada_jax.models.weights import Variables
+from tada_jax.models.variables import Variables
 from tada_jax.ops.thresholds import Rule
 from tada_jax.taxonomy import Taxonomy
 
 Batch = dict[str, Any]  # each stream's `Crops`, or its `FeatureCrops`
 Terms = dict[str, jax.Array]
+Phase = Annotated[bool, "set by `Method.at`, and so not an option"]
 
 
 class Result(NamedTuple):
-    terms: Terms  # the loss is their sum
-    measures: dict[str, jax.Array]  # other scalars to log
-    pictures: dict[str, jax.Array]  # batches of images or of label maps, to log
+    """What a method's loss returns."""
+
+    terms: Terms  # scalars, whose sum is the loss
+    measures: Mapping[str, jax.Array] = {}  # other scalars to log
+    pictures: Mapping[str, jax.Array] = {}  # batches of images or of label maps, to log
 
 
 class Labelling(NamedTuple):

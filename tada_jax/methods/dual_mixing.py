@@ -8,6 +8,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
+from tada_jax.bounds import Count
 from tada_jax.errors import UserError
 from tada_jax.methods.base import Batch, Labelling, Method, Plan, Result, Stage
 from tada_jax.methods.networks import Networks
@@ -28,7 +29,7 @@ class DualMixing(Plan):
     """
 
     randomise: bool = False
-    rounds: int = 3
+    rounds: Count = 3
     region: bool = True
     sample: bool = True
     vanilla: bool = False
@@ -76,7 +77,7 @@ class Sample(Joint):
     def pair(self, batch: Batch) -> Batch:
         source = batch["source"]
         if self.recolour:
-            images = style.match_colours(source.images, source.glance, batch["target"].glance)
+            images = style.match_colours(source.images, source.thumbnail, batch["target"].thumbnail)
             source = source._replace(images=images)
         return {"source": source, "labelled": batch[self.labelled]}
 
@@ -117,7 +118,7 @@ class Distillation(Method):
             "labelled": pooled_loss(networks.student(labelled.images), [labelled.labels]),
             "distillation": 0.5 * losses.mean_over(gaps, target.labels != PADDING),
         }
-        return Result(terms, {}, {})
+        return Result(terms)
 
 
 class SelfTraining(Target):

@@ -3,9 +3,11 @@
 import dataclasses
 import functools
 import math
+from typing import Annotated
 
 import jax
 
+from tada_jax.bounds import POSITIVES
 from tada_jax.methods.base import Batch, Labelling, Plan, Result, Stage
 from tada_jax.methods.networks import Networks
 from tada_jax.methods.supervised import Source, pooled_loss
@@ -19,7 +21,7 @@ class Fda(Plan):
     """One network for each of `betas`, then one with the first on their mean's pseudo-labels."""
 
     randomise: bool = False
-    betas: tuple[float, ...] = (0.01, 0.05, 0.09)
+    betas: Annotated[tuple[float, ...], POSITIVES] = (0.01, 0.05, 0.09)
 
     def stages(self) -> list[Stage]:
         band = functools.partial(Band, self.taxonomy, self.has_shots, self.randomise)

@@ -30,7 +30,7 @@ class Mme(Joint):
         }
         (on_target,) = networks.student(target.images, params=params | {"head": head})
         entropy = losses.mean_over(losses.entropy(on_target.logits), target.labels != PADDING)
-        return Result(terms | {"entropy": self.entropy_weight * entropy}, {}, {})
+        return Result(terms | {"entropy": self.entropy_weight * entropy})
 
 
 def _reverse_gradient(x: jax.Array) -> jax.Array:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from tada_jax.data.feature_crops import FeatureCrops
 from tada_jax.models.base import Logits
 from tada_jax.models.heads.pixels import Noise
 from tada_jax.models.segmenter import ModelOutput, Segmenter
-from tada_jax.models.weights import Variables
+from tada_jax.models.variables import Variables
 from tada_jax.ops.resize import upsample
+from tada_jax.sampling.feature_crops import FeatureCrops
 
 
 class Output(NamedTuple):

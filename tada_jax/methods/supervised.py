@@ -14,9 +14,11 @@ from tada_jax.taxonomy import Taxonomy
 HEAD_WEIGHTS = (1.0, 0.1)  # the main head, and the auxiliary one
 
 
-def source_labels(key: jax.Array, labels: jax.Array, taxonomy: Taxonomy, lr: bool) -> jax.Array:
-    """Source labels as target classes: by LR, or else each class's first candidate."""
-    if lr:
+def source_labels(
+    key: jax.Array, labels: jax.Array, taxonomy: Taxonomy, randomise: bool
+) -> jax.Array:
+    """Source labels as target classes: a random candidate for each pixel, or else the first."""
+    if randomise:
         return relabel.randomise(key, labels, taxonomy.choices)
     return relabel.first_candidate(labels, taxonomy.choices)
 
@@ -28,7 +30,10 @@ def pooled_loss(outputs: list[Output], labels: list[jax.Array]) -> jax.Array:
     """
     heads = (jnp.concatenate(logits, 2) for logits in zip(*(output.heads for output in outputs)))
     joined = jnp.concatenate(labels, 1)
-    terms = (weight * losses.supervised(head, joined) for weight, head in zip(HEAD_WEIGHTS, heads))
+    terms = (
+        weight * losses.mean_cross_entropy(head, joined)
+        for weight, head in zip(HEAD_WEIGHTS, heads)
+    )
     return sum(terms, jnp.zeros(()))
 
 
@@ -43,7 +48,7 @@ class Source(Method):
         return ("source", *self.shot_stream)
 
     def loss(self, networks: Networks, batch: Batch, key: jax.Array) -> Result:
-        return Result(self.supervise(networks, batch, key)[0], {}, {})
+        return Result(self.supervise(networks, batch, key)[0])
 
     def supervise(
         self, networks: Networks, batch: Batch, key: jax.Array, *others: jax.Array
@@ -91,7 +96,7 @@ class Target(Method):
     def loss(self, networks: Networks, batch: Batch, key: jax.Array) -> Result:
         crops = batch[self.stream]
         loss = pooled_loss(networks.student(crops.images), [crops.labels])
-        return Result({"supervised": loss}, {}, {})
+        return Result({"supervised": loss})
 
 
 class Oracle(Target):

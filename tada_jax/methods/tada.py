@@ -6,12 +6,14 @@ from typing import Self
 import jax
 import jax.numpy as jnp
 
-from tada_jax.methods.base import Batch, Method, Result
+from tada_jax.bounds import Share
+from tada_jax.methods.base import Batch, Method, Phase, Result
 from tada_jax.methods.networks import Networks, Output
 from tada_jax.methods.supervised import pooled_loss, source_labels
-from tada_jax.models import weights
+from tada_jax.models.initialisers import Declarations
 from tada_jax.models.projection import Projection
 from tada_jax.models.segmenter import Segmenter
+from tada_jax.models.variables import Variables
 from tada_jax.ops import augment, contrast, losses, mixing, relabel
 from tada_jax.ops.resize import at_cells
 from tada_jax.taxonomy import PADDING
@@ -31,22 +33,26 @@ class Tada(Method):
     """Self-training on mixed images. With every module off, it is DACS (Tranheden et al., 2021).
 
     Attributes:
-        bilateral: BMS: shots are pasted into the mixed image. Otherwise they join the source loss.
-        randomise: LR.
-        relabel_from: RL starts when this share of the steps is done (T); 1 for never.
-        relabel_threshold: Delta of Eq. 2.
-        contrast_weight: Lambda 3 of Eq. 9; 0 for no contrastive loss.
-        rectify: UCT rather than CT.
+        bilateral: Bilateral mixed sampling (BMS): shots are pasted into the mixed image, as source
+            classes are. Without it, they join the source's loss.
+        randomise: Label randomisation (LR): each source pixel draws one of its candidates.
+        relabel_from: The share of the steps (T) after which relabelling (RL) lets the teacher
+            choose among the candidates; 1 for never.
+        relabel_threshold: The probability that the teacher needs for that: delta of Eq. 2.
+        contrast_weight: Of the contrastive loss (CT): lambda 3 of Eq. 9; 0 for none.
+        rectify: Weigh that loss by the teacher's confidence, which makes it uncertainty-rectified
+            (UCT).
         confident: The probability from which a pseudo-label counts towards q.
     """
 
     bilateral: bool = True
     randomise: bool = True
-    relabel_from: float = 130_000 / 250_000
+    relabel_from: Share = 130_000 / 250_000
     relabel_threshold: float = 0.0
     contrast_weight: float = 0.01
     rectify: bool = True
     confident: float = 0.968
+    relabelling: Phase = False
 
     @property
     def streams(self) -> tuple[str, ...]:
@@ -55,14 +61,14 @@ class Tada(Method):
     def at(self, progress: float) -> Self:
         # Without inconsistent classes RL has nothing to relabel, so its teacher pass is spared.
         started = progress >= self.relabel_from and self.taxonomy.inconsistent
-        return dataclasses.replace(self, relabel_from=0.0 if started else 1.0)
+        return dataclasses.replace(self, relabelling=bool(started))
 
-    def init(self, model: Segmenter, seed: int) -> weights.Variables:
+    def init(self, model: Segmenter, seed: int) -> Variables:
         if not self.contrast_weight:
             return {}
         samples = jax.ShapeDtypeStruct((2, model.backbone.depth), jnp.float32)
-        shapes = weights.shapes_of(Projection(), samples, jax.ShapeDtypeStruct((2,), bool))
-        return {"projection": weights.fill(shapes, seed, {})["params"]}
+        declared = Declarations(Projection(), samples, jax.ShapeDtypeStruct((2,), bool))
+        return {"projection": declared.initialise(seed)["params"]}
 
     def loss(self, networks: Networks, batch: Batch, key: jax.Array) -> Result:
         label_key, mask_key, noise_key, cell_key = jax.random.split(key, 4)
@@ -70,16 +76,16 @@ class Tada(Method):
         shots = [batch[name] for name in self.shot_stream]
         pasted, apart = (shots, []) if self.bilateral else ([], shots)
 
-        # Eq. 1 and 2.
+        # Source labels as target classes (Eq. 1 and 2).
         labels = source_labels(label_key, source.labels, self.taxonomy, self.randomise)
-        if self.relabel_from == 0:
+        if self.relabelling:
             predicted, confidence = losses.top_class(networks.teacher(source.images)[0].logits)
             allowed, threshold = self.taxonomy.allowed, self.relabel_threshold
             labels = relabel.relabel(
                 source.labels, labels, predicted, confidence, allowed, threshold
             )
 
-        # Eq. 3 and 4.
+        # The mixed image (Eq. 3 and 4).
         layers = [mixing.Layer(shot.marked(), shot.images, shot.labels) for shot in pasted]
         layers += [
             mixing.Layer(mixing.class_mask(mask_key, labels, self.classes), source.images, labels)
@@ -90,11 +96,11 @@ class Tada(Method):
         rectified = self.rectify and self.contrast_weight
         on_target, *on_mixed = networks.teacher(target.images, *([mixed] if rectified else []))
 
-        # Eq. 5.
+        # Its labels (Eq. 5).
         pseudo_labels, q = pseudo_label(on_target.logits, target.labels != PADDING, self.confident)
         mixed_labels, trust = mixing.mix_labels(pseudo_labels, q, layers)
 
-        # Eq. 9.
+        # The loss (Eq. 9).
         *supervised, student = networks.student(source.images, *(s.images for s in apart), mixed)
         mixed_losses = trust * losses.cross_entropy(student.logits, mixed_labels)
         terms = {

@@ -11,13 +11,14 @@ from typing import ClassVar, Self
 import jax
 import jax.numpy as jnp
 
-from tada_jax.data.feature_crops import FeatureCrops
-from tada_jax.methods.base import Batch, Method, Result, Terms
+from tada_jax.bounds import Dropout, Share
+from tada_jax.methods.base import Batch, Method, Phase, Result, Terms
 from tada_jax.methods.networks import Networks
 from tada_jax.models.base import Logits
 from tada_jax.ops import augment, losses, relabel, sets
 from tada_jax.ops.resize import one_pixel_a_cell
 from tada_jax.ops.shots import SMALLEST
+from tada_jax.sampling.feature_crops import FeatureCrops
 from tada_jax.taxonomy import UNLABELLED
 
 
@@ -42,12 +43,13 @@ class TadaFrozen(Method):
     dice_weight: float = 0.5
     source_weight: float = 0.5
     self_training_weight: float = 1.0
-    self_training_from: float = 0.33
+    self_training_from: Share = 0.33
     confident: float = 0.5
     balance: float = 0.5
-    dropout: float = 0.2
-    strong_dropout: float = 0.8
+    dropout: Dropout = 0.2
+    strong_dropout: Dropout = 0.8
     restyle: float = 0.5
+    self_training: Phase = False
 
     reads_features: ClassVar = True
 
@@ -56,30 +58,25 @@ class TadaFrozen(Method):
         return (*self.shot_stream, *["source"] * bool(self.taxonomy.source), "target")
 
     def at(self, progress: float) -> Self:
-        started = progress >= self.self_training_from
-        return dataclasses.replace(self, self_training_from=0.0 if started else 1.0)
+        return dataclasses.replace(self, self_training=progress >= self.self_training_from)
 
     def loss(self, networks: Networks, batch: Batch, key: jax.Array) -> Result:
         labelled_key, target_key = jax.random.split(key)
         terms: Terms = {}
         pictures: dict[str, jax.Array] = {}
         for index, name in enumerate(self.streams[:-1]):
-            crops, (noise_key, pixel_key) = (
-                batch[name],
-                jax.random.split(jax.random.fold_in(labelled_key, index)),
-            )
+            crops = batch[name]
+            noise_key, pixel_key = jax.random.split(jax.random.fold_in(labelled_key, index))
             logits = self._noisy_pass(networks, crops, noise_key)
             # The coarse logits must be right on their own, since self-training relies on them.
             for own in logits:
-                p, labels = (
-                    jax.nn.softmax(own, 1),
-                    one_pixel_a_cell(pixel_key, crops.labels, own.shape[2:]),
-                )
+                p = jax.nn.softmax(own, 1)
+                labels = one_pixel_a_cell(pixel_key, crops.labels, own.shape[2:])
                 new = self._shots(p, labels, crops) if name == "shots" else self._source(p, labels)
                 terms |= {term: terms.get(term, 0) + value for term, value in new.items()}
             pictures |= {name: crops.images, f"{name}_prediction": logits.fine.argmax(1)}
         loss, share = jnp.zeros(()), jnp.zeros(())
-        if self.self_training_from == 0:
+        if self.self_training:
             loss, share = self._self_training(networks, batch["target"], target_key)
         return Result(terms | {"self_training": loss}, {"confident_share": share}, pictures)
 

@@ -15,11 +15,11 @@ from tada_jax.taxonomy import PADDING
 
 @dataclasses.dataclass(frozen=True)
 class TadaPlus(Method):
-    """BMS and self-training as in TADA, with the set loss in place of LR and RL, and no contrast.
+    """TADA's mixing and self-training. The set loss replaces relabelling; there is no contrast.
 
     Attributes:
         marked_weight, unmarked_weight, dice_weight: Of the three `shot_losses`.
-        randomise: LR rather than the set loss.
+        randomise: TADA's label randomisation rather than the set loss.
         confident: The probability from which a pseudo-label counts towards q.
     """
 
@@ -38,14 +38,14 @@ class TadaPlus(Method):
         source, target = batch["source"], batch["target"]
         shots = [batch[name] for name in self.shot_stream]
 
-        # A source pixel may be any of its candidates. LR's draw stands for them in the pictures.
+        # A source pixel may be any of its candidates. A random one stands for them in the pictures.
         drawn = relabel.randomise(label_key, source.labels, self.taxonomy.choices)
         allowed = relabel.candidate_sets(source.labels, self.taxonomy.matrix)
         if self.randomise:
             allowed = losses.one_hot(drawn, self.classes)
         labelled = drawn < self.classes
 
-        # BMS chooses among the source's own classes, so that a coarse class is pasted whole.
+        # The classes to paste are chosen among the source's own, so a coarse one is pasted whole.
         pasted = mixing.class_mask(mask_key, source.labels, len(self.taxonomy.source)) & labelled
         layers = [mixing.Layer(shot.marked(), shot.images, shot.labels) for shot in shots]
         layers += [mixing.Layer(pasted, source.images, drawn)]

@@ -4,10 +4,12 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from tada_jax.bounds import OneOf
 from tada_jax.errors import UserError, suggest
 from tada_jax.models.backbones.dinov2 import Dinov2
 from tada_jax.models.backbones.resnet import ResNet
-from tada_jax.models.base import Backbone, Compute, Head
+from tada_jax.models.base import Backbone, Head
+from tada_jax.models.compute import Compute
 from tada_jax.models.heads.aspp import Aspp
 from tada_jax.models.heads.patches import PatchDecoder
 from tada_jax.models.heads.pixels import PixelDecoder
@@ -17,25 +19,25 @@ HEADS = ("plain", "pixels")
 
 
 class Entry(NamedTuple):
-    """A backbone, and how it likes to be trained."""
-
-    backbone: Callable[[Compute], Backbone]
+    build: Callable[[Compute], Backbone]
     weights: str  # the default Hugging Face repository; empty for a random start
-    rate: float  # AdamW's, for fine-tuning those weights
     transformer: bool = False
 
     @property
+    def backbone(self) -> Backbone:
+        return self.build(Compute())
+
+    @property
     def stride(self) -> int:
-        return self.backbone(Compute()).stride
+        return self.backbone.stride
 
 
 def _resnet(weights: str, blocks: tuple[int, ...], bottleneck: bool, **shape: Any) -> Entry:
-    build = functools.partial(ResNet, blocks=blocks, bottleneck=bottleneck, **shape)
-    return Entry(build, weights, 3e-4)
+    return Entry(functools.partial(ResNet, blocks=blocks, bottleneck=bottleneck, **shape), weights)
 
 
 def _dinov2(weights: str, width: int, blocks: int) -> Entry:
-    return Entry(functools.partial(Dinov2, width=width, blocks=blocks), weights, 3e-5, True)
+    return Entry(functools.partial(Dinov2, width=width, blocks=blocks), weights, transformer=True)
 
 
 MODELS = {
@@ -56,10 +58,10 @@ def find(name: str) -> Entry:
     return MODELS[name]
 
 
-def build(
+def build_network(
     name: str,
     classes: int,
-    compute: Compute,
+    compute: Compute | None = None,
     head: str = "plain",
     rates: tuple[int, ...] = (6, 12, 18, 24),
     frozen_share: float = 0.0,
@@ -67,9 +69,13 @@ def build(
     cosine: bool = False,
     tile: int = 0,
 ) -> Segmenter:
-    """`rates` and `auxiliary` are a ResNet's, and `frozen_share` is a transformer's."""
-    entry, second = find(name), None
-    backbone = entry.backbone(compute)
+    """A Flax module with no weights yet. The keywords are the `model.*` settings of those names.
+
+    `rates` and `auxiliary` are a ResNet's, and `frozen_share` is a transformer's.
+    """
+    OneOf(HEADS).check("head", head)
+    entry, second, compute = find(name), None, compute or Compute.here()
+    backbone = entry.build(compute)
     main: Head
     if entry.transformer:
         backbone = backbone.clone(frozen_share=frozen_share)

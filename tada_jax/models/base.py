@@ -1,40 +1,12 @@
 """What a backbone and a head must offer. A cell is one place in a grid that lies on the image."""
 
 import abc
-import dataclasses
 from typing import ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
 
-
-@dataclasses.dataclass(frozen=True)
-class Compute:
-    """How a network computes. Nothing here changes its parameters or, beyond rounding, its output.
-
-    Attributes:
-        dtype: Of activations and products. Parameters and statistics stay float32.
-        platform: "cpu", "gpu", "tpu" or "export": each has its best form of some layers.
-        remat: Recompute each block in the backward pass, to save memory.
-    """
-
-    dtype: str = "float32"
-    platform: str = "cpu"
-    remat: bool = False
-
-    @property
-    def compiler_options(self) -> dict[str, bool | int | str]:
-        if self.platform == "cpu" and jax.__version_info__ < (0, 13):  # the option may not last
-            # YNNPACK's products are fast, and the rest of what XLA hands it is not.
-            return {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
-        if self.platform != "gpu":
-            return {}
-        return {
-            # cuBLAS suits these shapes, and trying Triton's kernels on each takes minutes.
-            "xla_gpu_enable_triton_gemm": False,
-            # Merging products of one input costs more in slicing than it saves.
-            "xla_gpu_dot_merger_threshold_mb": 0,
-        }
+from tada_jax.models.compute import Compute
 
 
 class Features(NamedTuple):
@@ -58,6 +30,9 @@ class Backbone(nn.Module, abc.ABC):
     # Regular expressions that turn a PyTorch checkpoint's names into ours, in turn.
     renames: ClassVar[tuple[tuple[str, str], ...]]
     unused: ClassVar[str]  # matches the checkpoint's names that we have no use for
+    # How its pretrained weights like to be fine-tuned: AdamW's rate, and `model.frozen_share`.
+    fine_tuning_rate: ClassVar[float]
+    usual_frozen_share: ClassVar[float] = 0.0
 
     @abc.abstractmethod
     def __call__(self, images: jax.Array, groups: int | None) -> Features:

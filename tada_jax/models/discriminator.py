@@ -4,7 +4,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from tada_jax.models.base import Compute
+from tada_jax.models.compute import Compute
+from tada_jax.models.initialisers import FILTER, ZEROS
 from tada_jax.models.layers import convolve
 
 WIDTHS = (64, 128, 256, 512, 1)
@@ -24,7 +25,7 @@ class Discriminator(nn.Module):
         for index, width in enumerate(WIDTHS):
             x = nn.leaky_relu(x, 0.2) if index else x
             shape = (width, 4, 4, x.shape[-1])
-            kernel = self.param(f"conv{index}_filter", nn.initializers.zeros, shape)
-            bias = self.param(f"conv{index}_bias", nn.initializers.zeros, (width,))
+            kernel = self.param(f"conv{index}_filter", FILTER, shape)
+            bias = self.param(f"conv{index}_bias", ZEROS, (width,))
             x = convolve(x, kernel, self.compute.platform, stride=2) + bias.astype(x.dtype)
         return x[..., 0].astype(jnp.float32)

@@ -9,6 +9,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from tada_jax.models.initialisers import KERNEL, ONES, ZEROS
+
 
 def convolve(
     x: jax.Array,
@@ -143,8 +145,8 @@ class Dense(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        kernel = self.param("kernel", nn.initializers.zeros, (x.shape[-1], self.features))
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        kernel = self.param("kernel", KERNEL, (x.shape[-1], self.features))
+        bias = self.param("bias", ZEROS, (self.features,))
         return product(x, kernel) + bias.astype(x.dtype)
 
 
@@ -178,5 +180,5 @@ def _normal_cdf(x: jax.Array) -> jax.Array:
     return 0.5 * (1 + jax.lax.erf(x * 0.5**0.5))
 
 
-def layer_norm(x: jax.Array, name: str) -> jax.Array:
-    return nn.LayerNorm(epsilon=1e-6, dtype=x.dtype, name=name)(x)
+def layer_norm(name: str, dtype: Any) -> nn.LayerNorm:
+    return nn.LayerNorm(1e-6, dtype, scale_init=ONES, bias_init=ZEROS, name=name)

@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from tada_jax.models.initialisers import FILTER, ONES, ZEROS
 from tada_jax.models.layers import convolve
 
 MOMENTUM = 0.1
@@ -26,11 +27,11 @@ class ConvNorm(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         shape = (self.features, self.size, self.size, x.shape[-1])
-        kernel = self.param("filter", nn.initializers.zeros, shape)
-        scale = self.param("scale", nn.initializers.ones, shape[:1])
-        bias = self.param("bias", nn.initializers.zeros, shape[:1])
-        mean = self.variable("statistics", "mean", jnp.zeros, shape[:1])
-        variance = self.variable("statistics", "variance", jnp.ones, shape[:1])
+        kernel = self.param("filter", FILTER, shape)
+        scale = self.param("scale", ONES, shape[:1])
+        bias = self.param("bias", ZEROS, shape[:1])
+        mean = self.variable("statistics", "mean", ZEROS, None, shape[:1])
+        variance = self.variable("statistics", "variance", ONES, None, shape[:1])
 
         x = convolve(x, kernel, self.platform, self.stride, self.dilation)
         if self.groups is None:
@@ -71,7 +72,7 @@ def _forward(x: jax.Array, scale: jax.Array, bias: jax.Array, groups: int) -> tu
 
 
 def _backward(groups: int, saved: tuple, cotangents: tuple) -> tuple[jax.Array, ...]:
-    """Two passes over memory. Left to autodiff, XLA stores float32 copies and makes more."""
+    """BatchNorm's gradient in two passes over memory. Autodiff's takes more, and keeps copies."""
     x, scale, mean, variance = saved
     wide, dy = x.astype(jnp.float32), cotangents[0].astype(jnp.float32)
     inverse = jax.lax.rsqrt(variance + EPSILON)

@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from tada_jax.models.initialisers import ONES, ZEROS
 from tada_jax.models.layers import Dense
 from tada_jax.models.norm import EPSILON
 
@@ -19,7 +20,7 @@ class Projection(nn.Module):
         weights = valid[:, None] / jnp.maximum(valid.sum(), 1)
         x -= (weights * x).sum(0)
         x *= jax.lax.rsqrt((weights * x * x).sum(0) + EPSILON)
-        x *= self.param("scale", nn.initializers.ones, x.shape[-1:])
-        x += self.param("bias", nn.initializers.zeros, x.shape[-1:])
+        x *= self.param("scale", ONES, x.shape[-1:])
+        x += self.param("bias", ZEROS, x.shape[-1:])
         output = Dense(self.features, name="output")(nn.relu(x).astype(samples.dtype))
         return output.astype(jnp.float32)

@@ -6,7 +6,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from tada_jax.models.base import Backbone, Compute, Head
+from tada_jax.models.base import Backbone, Head
+from tada_jax.models.compute import Compute
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_DEVIATION = (0.229, 0.224, 0.225)

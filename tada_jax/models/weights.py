@@ -1,81 +1,55 @@
 """A network's first weights: pretrained ones from safetensors files, and random ones."""
 
 import hashlib
-import math
 import os
 import re
 from pathlib import Path
-from typing import Any
 
-import flax.linen as nn
 import jax
 import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from tada_jax.console import log
 from tada_jax.errors import UserError, some
+from tada_jax.models.initialisers import Declarations
 from tada_jax.models.segmenter import Segmenter
+from tada_jax.models.variables import Variables
 
-Variables = dict[str, Any]
 FILE_NAME = "model.safetensors"
 SOME_IMAGE = jax.ShapeDtypeStruct((1, 56, 56, 3), np.float32)
 
 
-def initial_variables(model: Segmenter, weights: str, seed: int) -> Variables:
-    """Random variables, with the backbone's read from `weights` unless that is empty."""
-    shapes = shapes_of(model, SOME_IMAGE)
-    given = convert(model, read(weights), shapes, weights) if weights else {}
-    return fill(shapes, seed, given)
+def initial_variables(model: Segmenter, weights: str = "", seed: int = 0) -> Variables:
+    """Random variables, with the backbone's `read` from `weights` unless that is empty."""
+    declared = Declarations(model, SOME_IMAGE)
+    given = convert(model, read(weights), declared.shapes, weights) if weights else {}
+    return declared.initialise(seed, given)
 
 
 def adopt(model: Segmenter, other: Variables, head: bool, seed: int, origin: str) -> Variables:
     """Variables with the backbone of `other`'s and, if `head` and it fits, with its head too."""
-    shapes, flat = shapes_of(model, SOME_IMAGE), flatten_dict(jax.device_get(other))
+    declared, flat = Declarations(model, SOME_IMAGE), flatten_dict(jax.device_get(other))
 
     def part(name: str, shapes: dict[tuple, tuple]) -> dict[tuple, tuple]:
         return {path: shape for path, shape in shapes.items() if path[1] == name}
 
-    theirs = {path: leaf.shape for path, leaf in flat.items()}
+    shapes, theirs = declared.shapes, {path: leaf.shape for path, leaf in flat.items()}
     fitting = {name for name in ("backbone", "head") if part(name, shapes) == part(name, theirs)}
     if "backbone" not in fitting:
         raise UserError(f"the run {origin} trained another network. Use its model as the variant.")
     taken = fitting if head else {"backbone"}
-    print(f"Starting from the {' and '.join(sorted(taken))} of {origin}")
-    return fill(shapes, seed, {path: leaf for path, leaf in flat.items() if path[1] in taken})
+    log.info(f"Starting from the {' and '.join(sorted(taken))} of {origin}")
+    return declared.initialise(
+        seed, {path: leaf for path, leaf in flat.items() if path[1] in taken}
+    )
 
 
 def blank_variables(model: Segmenter) -> Variables:
     """Zeros, for a checkpoint to replace."""
-    shapes = shapes_of(model, SOME_IMAGE)
+    shapes = Declarations(model, SOME_IMAGE).shapes
     zeros = {path: np.zeros(shape, np.float32) for path, shape in shapes.items()}
     return {"statistics": {}} | unflatten_dict(zeros)
-
-
-def shapes_of(module: nn.Module, *inputs: jax.ShapeDtypeStruct) -> dict[tuple, tuple]:
-    variables = jax.eval_shape(lambda *inputs: module.init(jax.random.key(0), *inputs), *inputs)
-    return {path: leaf.shape for path, leaf in flatten_dict(variables).items()}
-
-
-def fill(shapes: dict[tuple, tuple], seed: int, given: dict[tuple, np.ndarray]) -> Variables:
-    """Initialises what is not `given`, by its name. NumPy spares compiling a program a shape."""
-    rng = np.random.default_rng(seed)
-
-    def initial(name: str, shape: tuple[int, ...]) -> np.ndarray:
-        if name.endswith(("kernel", "filter")):
-            inputs = math.prod(shape[1:]) if name.endswith("filter") else shape[0]
-            return rng.standard_normal(shape, np.float32) / math.sqrt(inputs)
-        if name.endswith("enlarger"):  # begins as nearest-neighbour upsampling (ICNR)
-            return np.repeat(initial("kernel", (shape[0], 1, shape[2])), shape[1], 1)
-        if name.endswith(("classifier", "positions", "token")):
-            return rng.standard_normal(shape, np.float32) * 0.01
-        return np.full(shape, name.startswith(("scale", "variance", "gain")), np.float32)
-
-    return unflatten_dict(
-        {
-            path: given[path] if path in given else initial(path[-1], shape)
-            for path, shape in shapes.items()
-        }
-    )
 
 
 def read(weights: str) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Pixel-wise contrastive learning: which cells to compare, and the loss (CT and UCT)."""
+"""Pixel-wise contrastive learning: which cells to compare, and the loss."""
 
 import jax
 import jax.numpy as jnp

@@ -43,7 +43,7 @@ def mean_over(values: Float[Array, "*shape"], mask: Bool[Array, "*shape"]) -> Fl
     return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(dtype=values.dtype), 1)
 
 
-def supervised(logits: Logits, labels: Labels) -> Float[Array, ""]:
+def mean_cross_entropy(logits: Logits, labels: Labels) -> Float[Array, ""]:
     """Cross-entropy averaged over the labelled pixels."""
     return mean_over(cross_entropy(logits, labels), labels < logits.shape[1])
 

@@ -1,4 +1,4 @@
-"""Pasting parts of images on others: by class, as in BMS, or by rectangle."""
+"""Pasting parts of images on others: by class, as in TADA's mixing, or by rectangle."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

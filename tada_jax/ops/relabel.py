@@ -1,4 +1,4 @@
-"""From source labels to target classes: LR and RL. Equation numbers are Gong et al.'s."""
+"""From source labels to target classes. Equation numbers are Gong et al.'s."""
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ def first_candidate(source: Labels, choices: UInt8[np.ndarray, "256 most"]) -> L
 
 
 def randomise(key: PRNGKeyArray, source: Labels, choices: UInt8[np.ndarray, "256 most"]) -> Labels:
-    """LR, Eq. 1: every pixel draws one of its source class's candidates, uniformly."""
+    """Label randomisation (LR, Eq. 1): each pixel draws one of its source class's candidates."""
     counts = jnp.asarray((choices < UNLABELLED).sum(1), jnp.float32)
     drawn = jax.random.uniform(key, source.shape) * counts[source]
     return jnp.asarray(choices)[source, drawn.astype(jnp.int32)]
@@ -29,7 +29,7 @@ def relabel(
     allowed: Bool[np.ndarray, "256 classes"],
     threshold: float = 0.0,
 ) -> Labels:
-    """RL, Eq. 2: a pixel takes the predicted class if that is a candidate and confident enough.
+    """Relabelling (RL, Eq. 2): a pixel takes the predicted class if that is a confident candidate.
 
     `allowed` is `Taxonomy.allowed`. The other pixels keep their label in `otherwise`.
     """

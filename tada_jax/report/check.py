@@ -6,15 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
+from tada_jax.console import log
 from tada_jax.data import parallel
+from tada_jax.data.annotations.masks import Mask
 from tada_jax.data.cache import count
-from tada_jax.data.classes import Classes
 from tada_jax.data.examples import Example, evenly
-from tada_jax.data.inventory import Inventory
-from tada_jax.data.task import Task
 from tada_jax.errors import Problems, some
 from tada_jax.report import pictures
 from tada_jax.report.tables import table
+from tada_jax.task.classes import Classes
+from tada_jax.task.inventory import Inventory
+from tada_jax.task.task_file import Task
 from tada_jax.taxonomy import UNLABELLED
 
 COLUMNS = 4
@@ -30,13 +32,13 @@ def read_everything(
 
     def read(example: Example) -> np.ndarray:
         example.pixels()
-        if example.mask and example.may_be_misturned():
+        if isinstance(mask := example.annotation, Mask) and mask.may_be_misturned(example.image):
             turned.append(example.image.place)
-        return count(example.labels()[0], classes) if example.mask else np.zeros(classes, int)
+        return count(example.labels(), classes) if example.annotation else np.zeros(classes, int)
 
     total = sum(parallel.each(read, examples, title, problems), np.zeros(classes, np.int64))
     if turned:
-        print(
+        log.info(
             f"note: EXIF turns or mirrors {some(sorted(turned))}, but not the mask. Masks are "
             "taken to be drawn on the upright image."
         )
@@ -86,7 +88,7 @@ def contact_sheet(
 
     def tile(item: tuple[str, Example], classes: Classes) -> pictures.Tile:
         caption, example = item
-        labels = example.labels()[0] if example.mask else np.full((1, 1), UNLABELLED, np.uint8)
+        labels = example.labels() if example.annotation else np.full((1, 1), UNLABELLED, np.uint8)
         return caption, pictures.overlay(example.pixels(), labels, classes.colours)
 
     def page(items: list[tuple[str, Example]], classes: Classes) -> list[Image.Image]:
@@ -100,7 +102,7 @@ def contact_sheet(
     ]
     shots += [(f"labelled: {example.name}", example) for example in inventory.labelled]
     if len(shots) > MOST_SHOTS:
-        print(f"note: the sheet shows {MOST_SHOTS} of the {len(shots)} shots.")
+        log.info(f"note: the sheet shows {MOST_SHOTS} of the {len(shots)} shots.")
     sets = {"target": inventory.target, "val": inventory.val, "test": others.get("test", [])}
     target = [item for named in sets.items() for item in some_of(*named)]
     pages = page(some_of("source", inventory.source), task.source.classes)

@@ -1,12 +1,11 @@
 """The HTML page. The template draws its charts as SVG, from the coordinates worked out here."""
 
 import base64
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import jinja2
 import numpy as np
-from ml_collections import ConfigDict
 
 from tada_jax import methods
 from tada_jax.report.runs import Run
@@ -77,10 +76,11 @@ def _chart(name: str, runs: list[Run]) -> Chart:
     return Chart(name, steps, low, high, [(index, line(points)) for index, points in curves])
 
 
-def _unusual(method: ConfigDict) -> list[str]:
+def _unusual(method: dict[str, Any]) -> list[str]:
     """The options that make a method one of its ablations."""
-    usual = methods.defaults(method.name)
-    return [f"{key}={method[key]}" for key in usual if method.get(key, usual[key]) != usual[key]]
+    known = methods.options(method["name"]) if method["name"] in methods.METHODS else []
+    usual = {field.name: field.default for field in known} | {"name": method["name"]}
+    return [f"{key}={value}" for key, value in method.items() if value != usual.get(key)]
 
 
 def _untangled(taxonomy: Taxonomy) -> list[int]:

@@ -3,19 +3,19 @@
 import json
 from typing import Any, NamedTuple
 
-from ml_collections import ConfigDict
-
+from tada_jax.config.settings import Settings
+from tada_jax.console import log
 from tada_jax.errors import UserError
 from tada_jax.report import samples
+from tada_jax.run.workdir import Workdir
 from tada_jax.taxonomy import Taxonomy
-from tada_jax.workdir import Workdir
 
 Curve = list[tuple[int, float]]  # steps and values
 
 
 class Run(NamedTuple):
     name: str
-    config: ConfigDict
+    settings: Settings
     taxonomy: Taxonomy
     results: dict[str, Any]  # empty if it has not been scored
     curves: dict[str, list[Curve]]  # one for each stage that logs the name
@@ -23,17 +23,17 @@ class Run(NamedTuple):
     note: str  # why there are no samples
 
 
-def read(name: str, workdir: Workdir, config: ConfigDict) -> Run:
+def read(name: str, workdir: Workdir, settings: Settings) -> Run:
     results = workdir.results()
     if results and results["step"] < (steps := [*workdir.stages.values()][-1]):
         name += f" (scored at step {results['step']} of {steps})"
     found, note = None, ""
     try:
-        found = samples.gather(workdir, config, results.get("images", {}))
+        found = samples.gather(workdir, settings, results.get("images", {}))
     except UserError as error:
         note = str(error)
-        print(f"{name} has no pictures: {note}")
-    return Run(name, config, workdir.taxonomy(), results, _curves(workdir), found, note)
+        log.info(f"{name} has no pictures: {note}")
+    return Run(name, settings, workdir.taxonomy(), results, _curves(workdir), found, note)
 
 
 def results_table(runs: list[Run]) -> list[list[str]]:

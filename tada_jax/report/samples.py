@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from ml_collections import ConfigDict
 from sklearn.manifold import TSNE
 
+from tada_jax.config.settings import Settings
 from tada_jax.data import sizes
 from tada_jax.data.examples import Example, evenly
 from tada_jax.inference.predictor import Predictor
 from tada_jax.report import pictures
+from tada_jax.run.workdir import Workdir
 from tada_jax.taxonomy import palette
-from tada_jax.workdir import Workdir
 
 SHOWN = 3  # images at each end of the ranking
 FEATURE_IMAGES = 16
@@ -32,9 +32,9 @@ class Samples(NamedTuple):
     labelled: bool
 
 
-def gather(workdir: Workdir, config: ConfigDict, scores: dict[str, float | None]) -> Samples:
+def gather(workdir: Workdir, settings: Settings, scores: dict[str, float | None]) -> Samples:
     """From the `val` split, ranked by `scores`, or else from the unlabelled images."""
-    task, predictor = workdir.task(config), Predictor.load(workdir.path)
+    task, predictor = workdir.task(settings), Predictor.load(workdir.path)
     labelled = task.target.has_labels("val")
     examples = task.target.examples("val" if labelled else "train", labelled)
     ranked = sorted(
@@ -47,7 +47,7 @@ def gather(workdir: Workdir, config: ConfigDict, scores: dict[str, float | None]
 
     def show(example: Example) -> Shown:
         image, colours = example.pixels(), palette(predictor.taxonomy.colours)
-        maps = {"truth": example.labels()[0]} if labelled else {}
+        maps = {"truth": example.labels()} if labelled else {}
         maps["prediction"] = predictor(image)
         drawn = {caption: colours[pictures.thumbnail(labels)] for caption, labels in maps.items()}
         return Shown(
@@ -72,7 +72,7 @@ def _cells(predictor: Predictor, examples: list[Example]) -> tuple[np.ndarray, n
     def of(example: Example) -> tuple[np.ndarray, np.ndarray]:
         cells = network(predictor.variables, *predictor.inputs(example.pixels()))
         _, rows, columns, depth = cells.features.shape
-        labels = example.labels()[0] if example.mask else np.asarray(cells.logits[0]).argmax(0)
+        labels = example.labels() if example.annotation else np.asarray(cells.logits[0]).argmax(0)
         classes = sizes.resize_labels(labels.astype(np.uint8), (columns, rows))
         return thin(np.asarray(cells.features, np.float32).reshape(-1, depth), classes.ravel())
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from tada_jax.data import parallel
 from tada_jax.data.examples import evenly
-from tada_jax.data.feature_crops import FeatureStream
-from tada_jax.data.views import View, Viewer
 from tada_jax.models.segmenter import Segmenter
-from tada_jax.models.weights import Variables
+from tada_jax.models.variables import Variables
+from tada_jax.sampling.feature_crops import FeatureStream
+from tada_jax.sampling.views import View, Viewer
 
 SAMPLED = 13  # one cell in so many goes into the statistics
 

@@ -11,6 +11,7 @@ from clu.metrics import Average
 from tensorboardX import SummaryWriter
 from tqdm import tqdm
 
+from tada_jax.console import log, shows_progress
 from tada_jax.errors import UserError
 from tada_jax.taxonomy import Colour, palette
 from tada_jax.training.step import Report
@@ -45,8 +46,9 @@ class Log:
 
     def __init__(self, folder: Path, start: int, steps: int, colours: tuple[Colour, ...]) -> None:
         self._palette, self._steps, silent = palette(colours), steps, jax.process_index() > 0
+        hidden = silent or not shows_progress()
         self._bar = tqdm(
-            None, "train", steps, initial=start, unit="step", disable=silent or None, mininterval=1
+            None, "train", steps, initial=start, unit="step", disable=hidden or None, mininterval=1
         )
         self._totals: Totals | None = None
         self._since = start, time.perf_counter()
@@ -84,9 +86,9 @@ class Log:
         if not self._events:
             return
         if self._bar.disable:  # as when the output goes to a file
-            print(f"Step {step} of {self._steps}: loss {means['loss']:.3f}", flush=True)
+            log.info(f"Step {step} of {self._steps}: loss {means['loss']:.3f}")
         with self._file.open("a") as file:
-            print(json.dumps({"step": step} | means), file=file)
+            file.write(json.dumps({"step": step} | means) + "\n")
         for name, value in means.items():
             self._events.add_scalar(name, value, step)
         if step * PICTURES // self._steps > before * PICTURES // self._steps:

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 import jax
-from ml_collections import ConfigDict
 
+from tada_jax.config.settings import Settings
 from tada_jax.data import parallel
 from tada_jax.errors import Interrupted
 from tada_jax.methods.base import Batch, Method
-from tada_jax.training.checkpoints import Checkpoints
+from tada_jax.run.checkpoints import Checkpoints
 from tada_jax.training.logs import Log
 from tada_jax.training.signals import stop_requests
 from tada_jax.training.state import TrainState
@@ -22,14 +22,14 @@ def fit(
     state: TrainState,
     batch_at: Callable[[int], Batch],
     steps: int,
-    config: ConfigDict,
+    settings: Settings,
     checkpoints: Checkpoints,
     folder: Path,
 ) -> None:
     """Trains from the step of `state` to `steps`, and logs in `folder`."""
     start = done = int(state.step)
     signal = 0
-    first_profiled, last_profiled = config.profile or (None, None)
+    first_profiled, last_profiled = settings.profile or (None, None)
     with (
         stop_requests() as stop_signal,
         contextlib.closing(Log(folder, start, steps, method.taxonomy.colours)) as log,
@@ -42,12 +42,12 @@ def fit(
             state, report = train_step(method.at(step / steps), state, batch)
             log.add(report)
             done, signal = step + 1, stop_signal()
-            saving = signal or done % config.checkpoint_every == 0 or done == steps
-            if saving or done % config.log_every == 0:
+            saving = signal or done % settings.checkpoint_every == 0 or done == steps
+            if saving or done % settings.log_every == 0:
                 checkpoints.wait(block=False)
                 log.flush(done, report)
             if saving:
-                checkpoints.save(state)
+                checkpoints.save(state.parts())
             if done == last_profiled:
                 jax.block_until_ready(state)
                 profiler.close()

@@ -6,10 +6,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from tada_jax.errors import UserError, suggest
 
-
-def build(
+def build_optimizer(
     steps: int,
     name: str,
     backbone_rate: float,
@@ -41,8 +39,6 @@ def build(
         "sgd": [optax.add_decayed_weights(weight_decay), optax.trace(0.9)],
         "adamw": [optax.scale_by_adam(), optax.add_decayed_weights(weight_decay, matrices)],
     }
-    if name not in directions:
-        raise UserError(f"unknown optimizer '{name}'. {suggest(name, directions)}")
     scheduled = optax.scale_by_schedule(schedule)
     main = optax.chain(*directions[name], scheduled, optax.stateless(descend))
     if not own:

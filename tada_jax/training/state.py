@@ -1,22 +1,23 @@
 """Everything that training carries from one step to the next."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
+import optax
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from tada_jax.models.segmenter import Segmenter
-from tada_jax.models.weights import Variables
+from tada_jax.models.variables import Variables, merge, pick
+from tada_jax.run.checkpoints import Parts
 
-if TYPE_CHECKING:  # prediction need not wait for it to import
-    import optax
+SAVED = ("step", "seed", "teacher", "extras", "optimizer")  # beside the student
 
 
 class TrainState(NamedTuple):
+    """A tree of arrays, which the step takes and returns."""
+
     step: Any  # steps done
     seed: Any
     student: Variables  # the network's trained parameters
@@ -27,24 +28,40 @@ class TrainState(NamedTuple):
     optimizer: Any
     mentors: list[Variables]  # earlier stages' trained parameters and statistics; never saved
 
+    @property
+    def variables(self) -> Variables:
+        """The student's, as `Segmenter.apply` takes them."""
+        return {"params": merge(self.student, self.frozen), "statistics": self.statistics}
 
-def create(
+    def parts(self) -> Parts:
+        """What a checkpoint holds."""
+        training = {name: getattr(self, name) for name in SAVED}
+        return {"student": self.variables, "training": training}
+
+    def with_parts(self, parts: Parts) -> Self:
+        params = parts["student"]["params"]
+        return self._replace(
+            student=pick(params, self.student),
+            frozen=pick(params, self.frozen),
+            statistics=parts["student"]["statistics"],
+            **parts["training"],
+        )
+
+
+def create_state(
     model: Segmenter,
     variables: Variables,
-    extras: Variables,
     optimizer: optax.GradientTransformation,
-    seed: int,
+    seed: int = 0,
+    extras: Variables | None = None,
     mentors: Sequence[Variables] = (),
 ) -> TrainState:
-    """The state before the first step, on the host."""
+    """The state before the first step, on the host. `extras` are from `Method.init`."""
+    extras = extras or {}
     params = flatten_dict(variables["params"])
     frozen = unflatten_dict({path: p for path, p in params.items() if model.is_frozen(path)})
     student = unflatten_dict({path: p for path, p in params.items() if not model.is_frozen(path)})
-    # Every optimiser here starts from zeros, and NumPy makes them without compiling anything.
-    moments = jax.tree.map(
-        lambda leaf: np.zeros(leaf.shape, leaf.dtype),
-        jax.eval_shape(optimizer.init, student | extras),
-    )
+    moments = jax.device_get(jax.jit(optimizer.init)(student | extras))
     return TrainState(
         step=np.zeros((), np.int32),
         seed=np.array(seed, np.uint32),
@@ -56,12 +73,3 @@ def create(
         optimizer=moments,
         mentors=[mentor | {"params": pick(mentor["params"], student)} for mentor in mentors],
     )
-
-
-def merge(params: Variables, others: Variables) -> Variables:
-    return unflatten_dict(flatten_dict(params) | flatten_dict(others))
-
-
-def pick(params: Variables, like: Variables) -> Variables:
-    flat = flatten_dict(params)
-    return unflatten_dict({path: flat[path] for path in flatten_dict(like)})

@@ -10,8 +10,8 @@ import optax
 from tada_jax.methods.base import Batch, Method, Result
 from tada_jax.methods.networks import Networks
 from tada_jax.models.segmenter import Segmenter
-from tada_jax.models.weights import Variables
-from tada_jax.training.state import TrainState, merge
+from tada_jax.models.variables import Variables, merge
+from tada_jax.training.state import TrainState
 
 
 class Report(NamedTuple):
@@ -61,7 +61,10 @@ def train_step(
         extras=extras,
         optimizer=moments,
     )
-    scalars = {"loss": sum(result.terms.values(), jnp.zeros(()))} | result.terms | result.measures
+    scalars = {"loss": sum(result.terms.values(), jnp.zeros(()))} | {
+        **result.terms,
+        **result.measures,
+    }
     pictures = {
         name: (batch[0] * 255 if batch.ndim == 4 else batch[0]).astype(jnp.uint8)
         for name, batch in result.pictures.items()
@@ -72,10 +75,13 @@ def train_step(
 def compile_step(
     model: Segmenter,
     optimizer: optax.GradientTransformation,
-    teacher_decay: float,
+    teacher_decay: float = 0.99,
     whole: jax.sharding.Sharding | None = None,
 ) -> jax.stages.Wrapped:
-    """`train_step` as one program for each form of the method. It consumes its state."""
+    """Gives `step(method, state, batch) -> (state, report)`, which uses up the state it is given.
+
+    It compiles once for each form of the method. `whole` is the sharding of its results.
+    """
     step = functools.partial(train_step, model, optimizer, teacher_decay)
     options = model.compute.compiler_options
     return jax.jit(

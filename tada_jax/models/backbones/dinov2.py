@@ -8,7 +8,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from tada_jax.models.base import Backbone, Compute, Features
+from tada_jax.models.base import Backbone, Features
+from tada_jax.models.compute import Compute
+from tada_jax.models.initialisers import FILTER, ONES, SMALL, ZEROS
 from tada_jax.models.layers import Dense, gelu, layer_norm, product, run_block
 from tada_jax.ops.resize import bicubic
 
@@ -46,7 +48,7 @@ def _attend(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
 
 
 def _row_maxima(x: jax.Array) -> jax.Array:
-    """On a CPU, XLA reduces slowly. Comparing eighths of the rows first leaves it little to do."""
+    """`x.max(-1)`. XLA's CPU reductions are slow, so the row's eighths are compared first."""
     length = math.ceil(x.shape[-1] / 8)
     starts = (min(start, x.shape[-1] - length) for start in range(0, x.shape[-1], length))
     parts = (x[..., start : start + length] for start in starts)
@@ -69,16 +71,16 @@ class Block(nn.Module):
         width = x.shape[-1]
 
         def gain(name: str) -> jax.Array:
-            return self.param(name, nn.initializers.ones, (width,)).astype(x.dtype)
+            return self.param(name, ONES, (width,)).astype(x.dtype)
 
-        y = layer_norm(x, "norm1")
+        y = layer_norm("norm1", x.dtype)(x)
         query, key, value = (
             Dense(width, name=name)(y).reshape(*x.shape[:2], -1, HEAD_WIDTH)
             for name in ("query", "key", "value")
         )
         y = attend(query, key, value, self.tokens, self.compute).reshape(x.shape)
         x += gain("gain1") * Dense(width, name="output")(y)
-        y = gelu(Dense(4 * width, name="fc1")(layer_norm(x, "norm2")))
+        y = gelu(Dense(4 * width, name="fc1")(layer_norm("norm2", x.dtype)(x)))
         return x + gain("gain2") * Dense(width, name="fc2")(y)
 
 
@@ -98,6 +100,8 @@ class Dinov2(Backbone):
     blocks: int
     frozen_share: float = 0.0  # of the blocks, from the first
 
+    fine_tuning_rate: ClassVar = 3e-5
+    usual_frozen_share: ClassVar = 0.75
     unused: ClassVar = r"mask_token$"
     renames: ClassVar = (
         (r"^embeddings\.cls_token", "class_token"),
@@ -114,11 +118,10 @@ class Dinov2(Backbone):
 
     @nn.compact
     def __call__(self, images: jax.Array, groups: int | None) -> Features:
-        zeros = nn.initializers.zeros
-        kernel = self.param("patch_filter", zeros, (self.width, PATCH, PATCH, 3))
-        bias = self.param("patch_bias", zeros, (self.width,))
-        class_token = self.param("class_token", zeros, (1, 1, self.width))
-        positions = self.param("positions", zeros, (1, 1 + PRETRAINED_GRID**2, self.width))
+        kernel = self.param("patch_filter", FILTER, (self.width, PATCH, PATCH, 3))
+        bias = self.param("patch_bias", ZEROS, (self.width,))
+        class_token = self.param("class_token", SMALL, (1, 1, self.width))
+        positions = self.param("positions", SMALL, (1, 1 + PRETRAINED_GRID**2, self.width))
 
         batch, rows, columns = len(images), images.shape[1] // PATCH, images.shape[2] // PATCH
         patches = images.reshape(batch, rows, PATCH, columns, PATCH * 3).swapaxes(2, 3)
@@ -137,7 +140,7 @@ class Dinov2(Backbone):
         for index in range(self.blocks):
             x = run_block(self, f"block_{index}", block, x, self.compute.remat)
             outputs.append(x[:, 1:tokens])
-        norm = nn.LayerNorm(epsilon=1e-6, dtype=x.dtype, name="norm")
+        norm = layer_norm("norm", x.dtype)
         levels = [norm(outputs[(quarter * self.blocks - 1) // 4]) for quarter in (1, 2, 3, 4)]
         joined = jnp.concatenate([*levels, context(levels[-1])], -1)
         grids = (x.reshape(batch, rows, columns, -1) for x in (levels[-1], levels[-2], joined))

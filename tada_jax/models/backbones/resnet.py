@@ -38,7 +38,7 @@ class Block(nn.Module):
             y = layer("conv2", self.width, 3)(y)
         if x.shape[-1] != y.shape[-1] or self.stride > 1:
             x = layer("shortcut", y.shape[-1], 1, self.stride)(x)
-        # Without the barrier XLA stores the sum as well, to recompute the output from.
+        # The barrier makes XLA keep only the block's output for the backward pass, not the sum too.
         return jax.lax.optimization_barrier(relu(x + y))
 
 
@@ -48,6 +48,7 @@ class ResNet(Backbone):
     widths: tuple[int, ...] = (64, 128, 256, 512)
     pool: bool = True  # in the stem
 
+    fine_tuning_rate: ClassVar = 3e-4
     unused: ClassVar = r"^fc\.|num_batches_tracked$"
     renames: ClassVar = (
         (r"^(layer\d)\.", r"\1_"),

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from tada_jax.models.base import Features, Head, Logits
+from tada_jax.models.initialisers import SMALL, ZEROS
 from tada_jax.models.layers import cosine_input, product
 
 
@@ -31,12 +32,12 @@ class Aspp(Head):
             for rate, i, j in itertools.product(self.rates, (-1, 0, 1), (-1, 0, 1))
         ]
         shape = (x.shape[-1], len(offsets), self.classes)
-        kernel = self.param("classifier", nn.initializers.zeros, shape)
+        kernel = self.param("classifier", SMALL, shape)
         biases = jnp.zeros((len(self.rates), self.classes))
         if self.cosine:
             x = cosine_input(x)
         else:
-            biases = self.param("bias", nn.initializers.zeros, biases.shape)
+            biases = self.param("bias", ZEROS, biases.shape)
         taps = jnp.split(product(x, kernel.reshape(len(kernel), -1)), len(offsets), -1)
 
         logits = jnp.broadcast_to(biases.sum(0), taps[0].shape)

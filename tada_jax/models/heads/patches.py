@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from tada_jax.models.base import Features, Head, Logits
+from tada_jax.models.initialisers import FILTER, NEAREST, SMALL, ZEROS
 from tada_jax.models.layers import convolve, cosine_input, gelu, layer_norm, product
 from tada_jax.ops.resize import upsample
 
@@ -19,25 +20,23 @@ class PatchDecoder(Head):
 
     @nn.compact
     def __call__(self, features: Features, images: jax.Array) -> Logits:
-        zeros = nn.initializers.zeros
-
         def classify(x: jax.Array, name: str) -> jax.Array:
-            classifier = self.param(name, zeros, (x.shape[-1], self.classes))
+            classifier = self.param(name, SMALL, (x.shape[-1], self.classes))
             x = cosine_input(x) if self.cosine else x
             return product(x, classifier).astype(jnp.float32).transpose(0, 3, 1, 2)
 
         x = features.last
         for name in ("first", "second"):
             batch, rows, columns, width = x.shape
-            enlarger = self.param(f"{name}_enlarger", zeros, (width, 4, width // 2))
+            enlarger = self.param(f"{name}_enlarger", NEAREST, (width, 4, width // 2))
             x = product(x, enlarger.reshape(width, -1)).reshape(batch, rows, columns, 2, width)
             x = x.swapaxes(2, 3).reshape(batch, 2 * rows, 2 * columns, width // 2)
-            x = gelu(layer_norm(x, f"{name}_norm"))
-        kernel = self.param("filter", zeros, (width // 2, 3, 3, width // 2))
-        x = gelu(layer_norm(convolve(x, kernel, self.compute.platform), "norm"))
+            x = gelu(layer_norm(f"{name}_norm", x.dtype)(x))
+        kernel = self.param("filter", FILTER, (width // 2, 3, 3, width // 2))
+        x = gelu(layer_norm("norm", x.dtype)(convolve(x, kernel, self.compute.platform)))
         fine = classify(x, "cell_classifier")
         coarse = classify(features.last, "patch_classifier")
         fine = upsample(coarse, (2 * rows, 2 * columns), False) + fine
         if not self.cosine:
-            fine += self.param("bias", zeros, (self.classes,))[:, None, None]
+            fine += self.param("bias", ZEROS, (self.classes,))[:, None, None]
         return Logits(fine, coarse)

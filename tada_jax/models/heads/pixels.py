@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from tada_jax.models.base import Features, Head, Logits
+from tada_jax.models.initialisers import FILTER, KERNEL, ONES, SMALL, ZEROS, Initialiser
 from tada_jax.models.layers import convolve, gelu, product
 from tada_jax.ops.guided import guided_upsample
 from tada_jax.ops.resize import upsample_last
@@ -36,15 +37,15 @@ class PixelDecoder(Head):
     def decode(self, levels: jax.Array, images: jax.Array, noise: Noise | None = None) -> Logits:
         """`noise` perturbs the standardised features."""
         shape = levels.shape[-1:]
-        mean = self.variable("statistics", "mean", jnp.zeros, shape).value
-        scale = self.variable("statistics", "scale", jnp.ones, shape).value
+        mean = self.variable("statistics", "mean", ZEROS, None, shape).value
+        scale = self.variable("statistics", "scale", ONES, None, shape).value
         x = (levels - mean) * scale
         x = (WIDE_INPUT * (noise(x) if noise else x)).astype(self.compute.dtype)
 
         hidden = gelu(self._linear(x, "hidden_kernel", HIDDEN))
         hidden += gelu(self._convolve(hidden, "neighbours", HIDDEN))
-        coarse = self._linear(x, "cell_classifier", self.classes)
-        coarse += self._linear(hidden, "hidden_classifier", self.classes)
+        coarse = self._linear(x, "cell_classifier", self.classes, SMALL)
+        coarse += self._linear(hidden, "hidden_classifier", self.classes, SMALL)
 
         folded = _fold(images)
         colours = functools.reduce(jnp.add, jnp.split(folded, 4, -1)) / 4
@@ -60,18 +61,21 @@ class PixelDecoder(Head):
         )
         x = nn.relu(x * (1 + 0.3 * gain) + 0.3 * shift)
         x = nn.relu(self._linear(x, "pixel_kernel", WIDTH))
-        return 4 * self._linear(x, "pixel_classifier", self.classes)
+        return 4 * self._linear(x, "pixel_classifier", self.classes, SMALL)
 
-    def _linear(self, x: jax.Array, name: str, outputs: int) -> jax.Array:
-        kernel = self.param(name, nn.initializers.zeros, (x.shape[-1], outputs))
-        bias = self.param(f"{name}_bias", nn.initializers.zeros, (outputs,))
+    def _linear(
+        self, x: jax.Array, name: str, outputs: int, first: Initialiser = KERNEL
+    ) -> jax.Array:
+        kernel = self.param(name, first, (x.shape[-1], outputs))
+        bias = self.param(f"{name}_bias", ZEROS, (outputs,))
         return product(x, kernel).astype(jnp.float32) + bias
 
     def _convolve(self, x: jax.Array, name: str, outputs: int) -> jax.Array:
         """3x3. The border is repeated, so that a crop's edge looks like the rest of an image."""
-        kernel = self.param(f"{name}_filter", nn.initializers.zeros, (outputs, 3, 3, x.shape[-1]))
-        bias = self.param(f"{name}_bias", nn.initializers.zeros, (outputs,))
-        x = jnp.concatenate([x[:, :1], x, x[:, -1:]], 1)  # the ONNX converter breaks jnp.pad's way
+        kernel = self.param(f"{name}_filter", FILTER, (outputs, 3, 3, x.shape[-1]))
+        bias = self.param(f"{name}_bias", ZEROS, (outputs,))
+        # This is jnp.pad(mode="edge"), which the ONNX converter gets wrong.
+        x = jnp.concatenate([x[:, :1], x, x[:, -1:]], 1)
         x = jnp.concatenate([x[:, :, :1], x, x[:, :, -1:]], 2)
         return convolve(x, kernel, self.compute.platform, padded=False) + bias
 

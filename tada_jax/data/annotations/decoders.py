@@ -10,8 +10,8 @@ import numpy as np
 
 from tada_jax.data.assets import Asset
 from tada_jax.data.formats.base import Raster
-from tada_jax.data.yaml_file import fold
 from tada_jax.errors import FileError, some, suggest
+from tada_jax.names import fold
 from tada_jax.taxonomy import UNLABELLED
 
 UNLISTED = 255
@@ -166,19 +166,6 @@ class Encoding(Decoder):
         if len(found) > 100 or thin > max(2, len(found) / 2):
             return f"{reason} {SMOOTHED}"
         return f"{reason} Add it to one of them."
-
-
-@dataclasses.dataclass(frozen=True)
-class Translated(Decoder):
-    """Another decoder's classes, each replaced by its entry in `table`."""
-
-    decoder: Decoder
-    table: tuple[int, ...]
-
-    def decode(self, mask: Asset) -> np.ndarray:
-        return np.array([*self.table, UNLABELLED], np.uint8).take(
-            self.decoder.decode(mask), mode="clip"
-        )
 
 
 @dataclasses.dataclass(frozen=True)

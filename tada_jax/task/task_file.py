@@ -4,27 +4,14 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from tada_jax import shipped
-from tada_jax.data import description, yaml_file
+from tada_jax import builtin
 from tada_jax.data.colours import Range
-from tada_jax.data.description import Domain
 from tada_jax.errors import Problems, UserError, suggest
+from tada_jax.names import fold, index_of
+from tada_jax.task import description, yaml_file
+from tada_jax.task.description import Domain
+from tada_jax.task.shots import ShotSection
 from tada_jax.taxonomy import Taxonomy
-
-ALL = 2**31  # as a number of shots: every image that shows the class
-
-
-@dataclasses.dataclass(frozen=True)
-class ShotPlan:
-    """The task's `shots` section."""
-
-    masks: Path | None = None
-    labels: str | None = None
-    per_class: int = 0
-    min_pixels: int = 1
-    listed: Path | None = None
-    incomplete: frozenset[int] = frozenset()  # classes of which only some instances are marked
-    whole: int = 0  # fully labelled images to draw
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +19,7 @@ class Task:
     source: Domain  # without splits or classes, if the task has none
     target: Domain
     taxonomy: Taxonomy
-    shots: ShotPlan
+    shots: ShotSection
     means: dict[str, list[int]]  # further sets of classes to report a mean over
 
     def with_ranges(self, source: Range, target: Range) -> "Task":
@@ -55,7 +42,7 @@ def parse(name: str, data_root: str, problems: Problems) -> Task:
     """As much of the task as makes sense. The mistakes in the rest go to `problems`."""
     if not name:
         raise UserError("name a task file with --config.task=FILE.")
-    file = shipped.locate(name, "data")
+    file = builtin.locate(name, "data")
     keys = ("source", "target", "map", "shots", "means")
     fields = yaml_file.section(yaml_file.read(file), keys, str(file), problems)
     root = Path(data_root).expanduser().absolute() if data_root else None
@@ -76,34 +63,24 @@ def parse(name: str, data_root: str, problems: Problems) -> Task:
         problems.add(f"{file}: the target needs two classes or more. Is the background missing?")
 
     taxonomy = _taxonomy(fields.get("map") or {}, source, target, f"{file}: map", problems)
-    shots = _shots(fields.get("shots") or {}, target, f"{file}: shots", problems)
+    shots = ShotSection.parse(fields.get("shots") or {}, target, f"{file}: shots", problems)
     means = {}
     with problems.caught(f"{file}: means"):
         for title, names in yaml_file.mapping(fields.get("means") or {}).items():
-            means[title] = _indices(names, target)
+            means[title] = target.indices(names)
     if not (source.classes.sound and target.classes.sound):
         problems.raise_any()  # every mask would only repeat the mistake
     return Task(source, target, taxonomy, shots, means)
-
-
-def shot_count(value: str) -> int:
-    return ALL if yaml_file.fold(str(value)) == "all" else yaml_file.whole_number(value)
-
-
-def _indices(names: Any, target: Domain) -> list[int]:
-    classes = target.classes.names
-    found = (yaml_file.index_of(name, classes, "target class") for name in yaml_file.texts(names))
-    return list(dict.fromkeys(found))
 
 
 def _taxonomy(
     given: Any, source: Domain, target: Domain, place: str, problems: Problems
 ) -> Taxonomy:
     sources, targets = source.classes.names, target.classes.names
-    namesakes = {yaml_file.fold(name): index for index, name in enumerate(targets)}
+    namesakes = {fold(name): index for index, name in enumerate(targets)}
     candidates = {
         index: [namesakes[folded]]
-        for index, folded in enumerate(map(yaml_file.fold, sources))
+        for index, folded in enumerate(map(fold, sources))
         if folded in namesakes
     }
     with problems.caught(place):
@@ -111,9 +88,9 @@ def _taxonomy(
             raise UserError("says what the classes of a `source` become, and the task has none.")
         for name, names in yaml_file.mapping(given).items():
             with problems.caught(f"{place}.{name}"):
-                index = yaml_file.index_of(name, sources, "source class")
+                index = index_of(name, sources, "source class")
                 candidates[index] = []  # so that a mistake below is reported once
-                candidates[index] = _indices(names, target)
+                candidates[index] = target.indices(names)
     for index, name in enumerate(sources):
         if index not in candidates:
             problems.add(
@@ -122,26 +99,3 @@ def _taxonomy(
             )
     rows = tuple(tuple(candidates.get(index, ())) for index in range(len(sources)))
     return Taxonomy(sources, targets, rows, target.classes.colours)
-
-
-def _shots(given: Any, target: Domain, place: str, problems: Problems) -> ShotPlan:
-    def incomplete(names: Any) -> frozenset[int]:
-        everything = isinstance(names, str) and yaml_file.fold(names) == "all"
-        return frozenset(
-            range(len(target.classes.names)) if everything else _indices(names, target)
-        )
-
-    readers: dict[str, Any] = {
-        "masks": lambda value: target.root / yaml_file.path(value),
-        "labels": yaml_file.text,
-        "per_class": shot_count,
-        "whole": shot_count,
-        "min_pixels": lambda value: max(1, yaml_file.whole_number(value)),
-        "list": lambda value: target.root / yaml_file.path(value),
-        "incomplete": incomplete,
-    }
-    plan = {}
-    for key, value in yaml_file.section(given, readers, place, problems).items():
-        with problems.caught(f"{place}.{key}"):
-            plan["listed" if key == "list" else key] = readers[key](value)
-    return ShotPlan(**plan)

@@ -4,12 +4,11 @@ import itertools
 
 import numpy as np
 
-from tada_jax.data import sizes
 from tada_jax.data.cache import Cache
-from tada_jax.data.inventory import Inventory
-from tada_jax.data.shots import Shot
-from tada_jax.data.task import Task
 from tada_jax.errors import Problems, some
+from tada_jax.task.inventory import Inventory
+from tada_jax.task.shots import Shot
+from tada_jax.task.task_file import Task
 
 
 def check(task: Task, inventory: Inventory, cache: Cache, problems: Problems) -> None:
@@ -46,13 +45,10 @@ def _find_overlaps(task: Task, shots: list[Shot], problems: Problems) -> None:
     for shot in shots:
         of_image.setdefault(shot.example.image.place, []).append(shot)
     for place, own in of_image.items():
-        if len({shot.example.mask for shot in own}) == 1:
+        if len({shot.annotation.place for shot in own}) == 1:
             continue
         size = own[0].example.image.size()
-        marks = [
-            (shot.focus, sizes.resize_labels(shot.declared.labels()[0], size) == shot.focus)
-            for shot in own
-        ]
+        marks = [(shot.focus, shot.declared.labels(size) == shot.focus) for shot in own]
         for (first, here), (second, there) in itertools.combinations(marks, 2):
             if first != second and (shared := np.count_nonzero(here & there)):
                 names = [task.taxonomy.target[index] for index in (first, second)]

@@ -13,7 +13,7 @@ from tada_jax.taxonomy import PADDING, UNLABELLED
 
 Load = Callable[[], np.ndarray]
 
-GLANCE = 24
+THUMBNAIL = 24  # its side
 
 
 class Crops(NamedTuple):
@@ -23,7 +23,19 @@ class Crops(NamedTuple):
     labels: Any  # [batch, crop, crop]: a class, UNLABELLED or PADDING
     focus: Any  # [batch]: the class that the crop was drawn for, or UNLABELLED
     complete: Any  # [batch]: whether every pixel of that class is marked
-    glance: Any  # [batch, GLANCE, GLANCE, 3]: pixels from all over the image, for its colours
+    thumbnail: (
+        Any  # [batch, THUMBNAIL, THUMBNAIL, 3]: pixels from all over the image, for its colours
+    )
+
+    @classmethod
+    def of(
+        cls, images: np.ndarray, labels: np.ndarray | None = None, focus: Any = UNLABELLED
+    ) -> "Crops":
+        """From uint8 images and labels of your own. Shots have their class as the `focus`."""
+        labels = np.full(images.shape[:3], UNLABELLED, np.uint8) if labels is None else labels
+        thumbnails = np.stack([_thumbnail(image) for image in images])
+        each = np.broadcast_to(focus, len(images)).astype(np.uint8)
+        return cls(images, labels, each, np.ones(len(images), bool), thumbnails)
 
     def marked(self) -> Any:
         """Where a shot shows its class."""
@@ -31,7 +43,7 @@ class Crops(NamedTuple):
 
     def scaled(self) -> "Crops":
         """With colours from 0 to 1."""
-        return self._replace(images=self.images / 255.0, glance=self.glance / 255.0)
+        return self._replace(images=self.images / 255.0, thumbnail=self.thumbnail / 255.0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +53,7 @@ class Stream:
     Attributes:
         by_class: The images to draw for each class. If given, the classes take turns.
         aim: Place the crop so that it contains the class it was drawn for.
-        incomplete: Classes of which the labels mark only some instances.
+        complete: For each image, whether all of its class is marked. By default it is.
         flip: Mirror half of the crops.
         zoom: Rescale by a factor between 1 / zoom and zoom.
     """
@@ -50,7 +62,7 @@ class Stream:
     labels: Sequence[Load] | None = None
     by_class: Sequence[tuple[int, Sequence[int]]] = ()
     aim: bool = False
-    incomplete: frozenset[int] = frozenset()
+    complete: Sequence[bool] = ()
     flip: bool = False
     zoom: float = 1.0
 
@@ -61,7 +73,7 @@ class Stream:
             focus, members = self.by_class[turn % len(self.by_class)]
             index = members[int(rng.integers(len(members)))]
         image = self.images[index]()
-        glance = sizes.resize_labels(image, (GLANCE, GLANCE))
+        thumbnail = _thumbnail(image)
         labels = (
             self.labels[index]()
             if self.labels
@@ -88,7 +100,8 @@ class Stream:
             margins = ((0, side - labels.shape[0]), (0, side - labels.shape[1]))
             image = np.pad(image, (*margins, (0, 0)), constant_values=114)
             labels = np.pad(labels, margins, constant_values=PADDING)
-        return Crops(image, labels, np.uint8(focus), focus not in self.incomplete, glance)
+        complete = self.complete[index] if self.complete else True
+        return Crops(image, labels, np.uint8(focus), complete, thumbnail)
 
 
 def batch_at(
@@ -108,3 +121,8 @@ def batch_at(
         return type(drawn[0])(*map(np.stack, zip(*drawn)))
 
     return {name: crops(name, stream) for name, stream in streams.items()}
+
+
+def _thumbnail(image: np.ndarray) -> np.ndarray:
+    """Single pixels rather than means, so that the colours vary as much as the image's do."""
+    return sizes.resize_labels(image, (THUMBNAIL, THUMBNAIL))

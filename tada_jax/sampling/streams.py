@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tada_jax.data.batches import Load, Stream
 from tada_jax.data.cache import Cache, Entry
 from tada_jax.data.examples import Example
-from tada_jax.data.inventory import Inventory
 from tada_jax.data.sizes import Size
-from tada_jax.data.task import Task
+from tada_jax.sampling.batches import Load, Stream
+from tada_jax.task.inventory import Inventory
+from tada_jax.task.task_file import Task
 
 
 @dataclasses.dataclass(frozen=True)
 class Sampling:
-    """How crops are drawn. The fields are those of `config.data`."""
+    """How crops are drawn. The fields are settings of the same names."""
 
     source_size: Size
     target_size: Size
@@ -64,7 +64,7 @@ def open_streams(
             labels=loaders(cache.labels(examples, size, keep_marks=True)),
             by_class=_members(focus[:, None] == np.arange(focus.max() + 1)),
             aim=sampling.aim_shots,
-            incomplete=task.shots.incomplete,
+            complete=[shot.is_complete for shot in inventory.shots],
         )
 
     def pseudo() -> Stream:

@@ -5,14 +5,16 @@ import os
 import re
 from pathlib import Path
 
-from tada_jax.data import listing, yaml_file
+from tada_jax.data import listing
+from tada_jax.data.annotations.decoders import Decoder
+from tada_jax.data.annotations.masks import Mask
 from tada_jax.data.assets import File
 from tada_jax.data.examples import Example
 from tada_jax.data.formats import EXTENSIONS
-from tada_jax.data.labels import Decoder
-from tada_jax.data.yaml_file import fold
 from tada_jax.errors import Problems, UserError, some, suggest
+from tada_jax.names import fold
 from tada_jax.outputs import is_our_picture
+from tada_jax.task import yaml_file
 
 _EXTENSION = re.compile(rf"\.({'|'.join(EXTENSIONS)})$", re.IGNORECASE)
 _MASK_NAME = re.compile(r"(.+)[-_. ](masks?|labels?|labelids|gt|seg|annotation)", re.IGNORECASE)
@@ -67,7 +69,9 @@ class FolderSplit:
             )
         if problems.found:
             raise UserError(" ".join(problems.found))
-        return [Example(name, file, masks[fold(name)], decoder) for name, file in chosen.items()]
+        return [
+            Example(name, file, Mask(masks[fold(name)], decoder)) for name, file in chosen.items()
+        ]
 
     def _narrow(self, images: dict[str, File]) -> dict[str, File]:
         if not (self.first or self.last or self.listed):

@@ -4,9 +4,10 @@ import dataclasses
 import re
 from typing import Any, NamedTuple
 
-from tada_jax.data import yaml_file
-from tada_jax.data.labels import CHANNELS, Encoding
+from tada_jax.data.annotations.decoders import CHANNELS, Encoding
 from tada_jax.errors import Problems, UserError
+from tada_jax.names import fold, index_of
+from tada_jax.task import yaml_file
 from tada_jax.taxonomy import MAX_CLASSES, UNLABELLED, Colour, distinct_colour
 
 
@@ -87,14 +88,14 @@ def parse(fields: dict[str, Any], place: str, problems: Problems) -> Classes:
 
 
 def _spelled(name: str, values: dict[str, list[Value]]) -> str:
-    return list(values)[yaml_file.index_of(name, values)]
+    return list(values)[index_of(name, values)]
 
 
 def _merged(values: dict[str, list[Value]], name: str, parts: list[str]) -> dict[str, list[Value]]:
     """`parts` as one class, which takes the place of the first of them."""
     merged: dict[str, list[Value]] = {}
     for known, own in values.items():
-        joins = known in parts or yaml_file.fold(known) == yaml_file.fold(name)
+        joins = known in parts or fold(known) == fold(name)
         merged.setdefault(name if joins else known, []).extend(own)
     return merged
 
@@ -142,7 +143,7 @@ def _encoding(values: dict[str, list[Value]], ignored: list[Value], channel: Any
     if len(kinds) > 1:
         raise UserError("ids and colours are mixed in `classes` and `ignore`. Use one kind.")
     if channel is not None:
-        channel = CHANNELS[yaml_file.index_of(yaml_file.text(channel), CHANNELS, "channel")]
+        channel = CHANNELS[index_of(yaml_file.text(channel), CHANNELS, "channel")]
     pairs = [(value.number, i) for i, own in enumerate(values.values()) for value in own]
     pairs += [(value.number, UNLABELLED) for value in ignored]
     return Encoding(tuple(pairs), True in kinds, channel)

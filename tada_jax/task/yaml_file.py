@@ -2,7 +2,6 @@
 
 import os
 import reprlib
-import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import yaml
 
 from tada_jax.errors import Problems, UserError, suggest
+from tada_jax.names import fold
 
 MOST_BYTES = 1_000_000
 MOST_DEPTH = 20  # of lists and mappings within each other
@@ -76,11 +76,6 @@ def read(path: Path) -> Any:
         raise UserError(f"cannot read {path}: {error.strerror}.") from error
 
 
-def fold(name: str) -> str:
-    """The form in which names compare, whatever their case, spacing and coding of accents."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
-
-
 def mapping(value: Any) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise UserError(f"expected `key: value` pairs, found {reprlib.repr(value)}.")
@@ -118,11 +113,3 @@ def whole_number(value: Any) -> int:
     if not text(value).isdecimal() or len(value) > 9:
         raise UserError(f"expected a whole number below a billion, found {reprlib.repr(value)}.")
     return int(value)
-
-
-def index_of(name: str, names: Iterable[str], what: str = "class") -> int:
-    names = list(names)
-    for index, known in enumerate(names):
-        if fold(known) == fold(name):
-            return index
-    raise UserError(f"unknown {what} '{name}'. {suggest(name, names)}")

@@ -16,10 +16,10 @@ import numpy as np
 from tada_jax.data import parallel, sizes, tiles
 from tada_jax.data.cache import Cache, Entry
 from tada_jax.data.examples import Example, evenly
-from tada_jax.data.inventory import Inventory
-from tada_jax.data.shots import Shot
-from tada_jax.data.streams import Sampling
-from tada_jax.data.task import Task
+from tada_jax.sampling.streams import Sampling
+from tada_jax.task.inventory import Inventory
+from tada_jax.task.shots import Shot
+from tada_jax.task.task_file import Task
 from tada_jax.taxonomy import PADDING, UNLABELLED
 
 SHARES = {"shots": 0.5, "source": 0.25, "target": 0.25}  # of the cells
@@ -95,7 +95,7 @@ class Viewer:
             repeat, place = divmod(turn, len(queue))
             shot, complete = queue[place], np.zeros(len(self.task.taxonomy.target), bool)
             together = of_image[shot.example.image]
-            complete[list({own.focus for own in together} - self.task.shots.incomplete)] = True
+            complete[[own.focus for own in together if own.is_complete]] = True
             (image,) = self.cache.images([shot.example], size)
             declared = list(dict.fromkeys(own.declared for own in together))
             labels = self.cache.labels(declared, size, keep_marks=True)

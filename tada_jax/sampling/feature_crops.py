@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tada_jax.data.views import View
+from tada_jax.sampling.views import View
 from tada_jax.taxonomy import UNLABELLED
 
 AIMED = 0.5  # the share of crops that are placed on their class. The others show what it is not.

@@ -9,29 +9,26 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import filelock
-from ml_collections import ConfigDict
 
-from tada_jax import config as configs
 from tada_jax import outputs
-from tada_jax.data import task as tasks
+from tada_jax.config.fields import Mark
+from tada_jax.config.settings import Settings, from_json, marked
 from tada_jax.data.colours import Reading
-from tada_jax.data.description import Domain
 from tada_jax.errors import UserError, some, suggest
+from tada_jax.task import task_file
+from tada_jax.task.description import Domain
 from tada_jax.taxonomy import Taxonomy
 
 FORMAT = 2
 FILES: tuple[str, ...] = ("classes.json", "shots.json", "data.json", "stages.json", "results.json")
 FILES += ("parameters.txt", "metrics.jsonl", "examples.png", "checkpoints", "stages")
 FILES += ("pseudo_labels",)
-# Settings that may change when a run resumes, since they do not change what it computes.
-HARMLESS: tuple[str, ...] = ("task", "data_root", "log_every", "checkpoint_every", "profile")
-HARMLESS += ("keep_checkpoints", "data.cache", "data.score_size", "data.shot_list", "model.remat")
 
 
 class Identity(NamedTuple):
     """What makes a run this run."""
 
-    config: ConfigDict
+    settings: Settings
     taxonomy: Taxonomy
     shots: dict[str, list[str]]
     fingerprints: dict[str, str]
@@ -55,7 +52,7 @@ class Workdir:
     @property
     def stages(self) -> dict[str, int]:
         """Each one's steps, in order. A single stage is named "", and is the workdir itself."""
-        return self.read("stages.json") if self.has("stages.json") else {"": self.config().steps}
+        return self.read("stages.json") if self.has("stages.json") else {"": self.settings().steps}
 
     def stage(self, name: str) -> "Workdir":
         return Workdir(self.path / "stages" / name) if name else self
@@ -87,21 +84,21 @@ class Workdir:
             raise UserError(f"{self.path} has format {version}. Upgrade tada-jax to open it.")
         return version
 
-    def config(self) -> ConfigDict:
-        version = self.format
-        config = configs.from_json(
-            {k: v for k, v in self.read("config.json").items() if k != "format"}
+    def settings(self) -> Settings:
+        version, settings = self.format, from_json(self.read("config.json"))
+        if version > 1:
+            return settings
+        # Format 1 read 16 bits as their full range.
+        return settings.changed(
+            dict.fromkeys(("data.source_range", "data.target_range"), (0, 65535))
         )
-        if version == 1:  # which read 16 bits as their full range
-            config.data.source_range = config.data.target_range = (0.0, 65535.0)
-        return config
 
-    def earlier_config(self) -> ConfigDict | None:
-        """The config of the run to resume, if any. Raises rather than risk others' files."""
+    def earlier_settings(self) -> Settings | None:
+        """The settings of the run to resume, if any. Raises rather than risk others' files."""
         if self.has("config.json"):
-            config = self.config()
+            settings = self.settings()
             has_work = self.has_checkpoint or self.has("results.json") or self.has("pseudo_labels")
-            return config if has_work else None
+            return settings if has_work else None
         if taken := [name for name in FILES if self.has(name)]:
             raise UserError(f"{self.path} already holds {some(taken)}. Use a new workdir.")
         return None
@@ -111,17 +108,17 @@ class Workdir:
         rows = {key: tuple(map(tuple, fields[key])) for key in ("candidates", "colours")}
         return Taxonomy(tuple(fields["source"]), tuple(fields["target"]), **rows)
 
-    def task(self, config: ConfigDict) -> tasks.Task:
-        """The task that `config` names, if its target classes are still the run's."""
-        task = tasks.load(config.task, config.data_root)
+    def task(self, settings: Settings) -> task_file.Task:
+        """The task that `settings` name, if its target classes are still the run's."""
+        task = task_file.load(settings.task, settings.data_root)
         if task.taxonomy.target != self.taxonomy().target:
-            raise UserError(f"{self.path} learned other classes than those of {config.task}.")
-        return task.with_ranges(config.data.source_range, config.data.target_range)
+            raise UserError(f"{self.path} learned other classes than those of {settings.task}.")
+        return task.with_ranges(settings.data.source_range, settings.data.target_range)
 
     def reading(self) -> Reading:
         """How the target's images were read in training."""
         bands = tuple(self.read("classes.json").get("bands", ()))
-        return Reading(bands, self.config().data.target_range)
+        return Reading(bands, self.settings().data.target_range)
 
     def results(self) -> dict[str, Any]:
         """Empty until the run is scored."""
@@ -132,9 +129,9 @@ class Workdir:
         return self.read("classes.json")["values"]
 
     def begin(self, identity: Identity, target: Domain, stages: dict[str, int]) -> None:
-        resumed = self.earlier_config()
+        resumed = self.earlier_settings()
         version = self.format if resumed else FORMAT  # a run keeps its format
-        self.write("config.json", {"format": version} | identity.config.to_dict())
+        self.write("config.json", {"format": version} | dataclasses.asdict(identity.settings))
         files = {"values": target.classes.encoding.first_values, "bands": target.reading.bands}
         self.write("classes.json", dataclasses.asdict(identity.taxonomy) | files)
         self.write("shots.json", identity.shots)
@@ -142,15 +139,15 @@ class Workdir:
         self.write("stages.json", stages)
 
     def refuse_another_run(self, identity: Identity) -> None:
-        config, taxonomy, shots, fingerprints = identity
-        before, now = configs.flatten(self.config()), configs.flatten(config)
+        settings, taxonomy, shots, fingerprints = identity
+        before, now = self.settings().flat(), settings.flat()
         stored = self.read("data.json")
         if _is_moved(before["model.weights"], now["model.weights"], stored, fingerprints):
             now["model.weights"] = before["model.weights"]
         changes = [
             f"{key} was {before.get(key)!r} and is {now.get(key)!r}"
             for key in sorted(before.keys() | now.keys())
-            if before.get(key) != now.get(key) and key not in HARMLESS
+            if before.get(key) != now.get(key) and key not in marked(Mark.MAY_CHANGE)
         ]
         if dataclasses.replace(self.taxonomy(), colours=taxonomy.colours) != taxonomy:
             changes.append("the classes or their map have changed")

@@ -6,12 +6,12 @@ from tada_jax.errors import UserError, suggest
 
 # A wheel carries them inside the package, and a checkout beside it.
 _PACKAGE = Path(__file__).parent
-ROOT = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
+ROOT = _PACKAGE / "included" if (_PACKAGE / "included").is_dir() else _PACKAGE.parent
 SUFFIXES = {"configs": ".py", "data": ".yaml"}
 
 
 def locate(name: str, folder: str, beside: Path = Path()) -> Path:
-    """The file `name` from `beside`, or else the one of that name in the shipped `folder`."""
+    """The file `name` from `beside`, or else the one of that name in the built-in `folder`."""
     path, suffix = Path(name).expanduser(), SUFFIXES[folder]
     options = [beside / path, beside / f"{path}{suffix}"]
     if str(path.parent) in (".", folder):
@@ -20,4 +20,4 @@ def locate(name: str, folder: str, beside: Path = Path()) -> Path:
         if option.is_file():
             return option.resolve()
     names = sorted(file.stem for file in (ROOT / folder).glob(f"*{suffix}"))
-    raise UserError(f"'{name}' is neither a file nor a shipped name. {suggest(path.stem, names)}")
+    raise UserError(f"'{name}' is neither a file nor a built-in name. {suggest(path.stem, names)}")

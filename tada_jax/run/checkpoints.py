@@ -12,7 +12,6 @@ import logging
 import os
 import re
 import shutil
-import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -24,11 +23,12 @@ import jax
 import numpy as np
 from orbax.checkpoint import v1 as orbax
 
+from tada_jax.console import log
 from tada_jax.errors import UserError, some
-from tada_jax.models.weights import Variables
-from tada_jax.training.state import TrainState, merge, pick
+from tada_jax.models.variables import Variables, merge
 
 Loaded = TypeVar("Loaded")
+Parts = dict[str, Any]  # the `student`, and the rest of the `training` state
 
 # Orbax logs the errors that it then raises.
 logging.getLogger("absl").setLevel(logging.CRITICAL)
@@ -50,11 +50,11 @@ class Checkpoints:
     def steps(self) -> list[int]:
         return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdecimal())
 
-    def save(self, state: TrainState) -> None:
+    def save(self, parts: Parts) -> None:
         """Returns once the state is copied. The files are written in the background."""
         self.wait()
-        # The next step reuses the device's buffers, which on a CPU a view would share.
-        parts = jax.tree.map(np.array, jax.device_get(_parts(state)))
+        # On a CPU `device_get` gives views of the very buffers that the next step overwrites.
+        parts = jax.tree.map(np.array, jax.device_get(parts))
         path = self.folder / str(parts["training"]["step"])
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(parts["student"])):
             raise UserError(
@@ -81,20 +81,14 @@ class Checkpoints:
             return False
         return True
 
-    def restore(self, like: TrainState) -> TrainState:
+    def restore(self, like: Parts) -> Parts:
         """The newest whole state, on the host, so it does not matter which devices saved it."""
-        step, parts = self._newest(lambda step: self._load(step, _parts(like)))
+        step, parts = self._newest(lambda step: self._load(step, like))
         if jax.process_index() == 0:
             for damaged in (later for later in self.steps if later > step):
                 copies = len(list(self.folder.glob(f"damaged-{damaged}-*")))
                 (self.folder / str(damaged)).rename(self.folder / f"damaged-{damaged}-{copies}")
-        params, statistics = parts["student"]["params"], parts["student"]["statistics"]
-        return like._replace(
-            student=pick(params, like.student),
-            frozen=pick(params, like.frozen),
-            statistics=statistics,
-            **parts["training"],
-        )
+        return parts
 
     def network(self, step: int | None = None, teacher: bool = False) -> tuple[int, Variables]:
         """A step, by default the newest whole one, and its student's or teacher's variables."""
@@ -120,7 +114,7 @@ class Checkpoints:
             try:
                 return step, load(step)
             except Damaged as error:
-                print(f"{error} It is kept, and the one before is tried.", file=sys.stderr)
+                log.warning(f"{error} It is kept, and the one before is tried.")
         raise UserError(f"{self.folder} has no whole checkpoint. Restore it, or use a new workdir.")
 
     def _load(self, step: int, like: dict[str, Any]) -> dict[str, Any]:
@@ -129,7 +123,7 @@ class Checkpoints:
         try:
             with _on_this_host():
                 parts: dict[str, Any] = {}
-                for name, part in like.items():  # at once, a failure would leave the other running
+                for name, part in like.items():  # one by one, so that a failure stops all reading
                     parts |= orbax.load_checkpointables(place, {name: part})
             # Orbax's own reader would open every array again.
             saved = (
@@ -186,13 +180,6 @@ def _on_this_host() -> orbax.Context:
     host = jax.process_index()
     options = orbax.options.MultiprocessingOptions(primary_host=host, active_processes={host})
     return orbax.Context(multiprocessing_options=options)
-
-
-def _parts(state: TrainState) -> dict[str, Any]:
-    student = {"params": merge(state.student, state.frozen), "statistics": state.statistics}
-    names = ("step", "seed", "teacher", "extras", "optimizer")
-    training = {name: getattr(state, name) for name in names}
-    return {"student": student, "training": training}
 
 
 def _checksum(tree: Any) -> int:

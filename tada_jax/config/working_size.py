@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from tada_jax.data.examples import Example, evenly
-from tada_jax.data.shots import Shot
 from tada_jax.data.sizes import MAX_PIXELS, Size
+from tada_jax.task.shots import Shot
 
 THICKNESS = 12  # pixels that the thinner classes should be across: nearly a patch of DINOv2's
 LEAST = 137_000  # pixels. Smaller images are enlarged, so that an object covers several patches.
@@ -33,9 +33,10 @@ def working_area(own: float, shots: list[Shot], classes: int, usual: int) -> flo
     return min(area, MOST_LOGITS / classes, 0.95 * MAX_PIXELS)
 
 
-def size_of(aspect: float, area: float) -> Size:
-    """In whole patches."""
-    width, height = (max(2, round(math.sqrt(area * a) / 14)) * 14 for a in (aspect, 1 / aspect))
+def size_of(aspect: float, area: float, stride: int) -> Size:
+    """In whole cells of the backbone."""
+    sides = (math.sqrt(area * aspect), math.sqrt(area / aspect))
+    width, height = (max(2, round(side / stride)) * stride for side in sides)
     return width, height
 
 
@@ -45,7 +46,7 @@ def _thicknesses(shots: list[Shot]) -> list[float]:
     for focus in {shot.focus for shot in shots}:
         area = outline = 0.0
         for shot in [shot for shot in shots if shot.focus == focus][:MEASURED]:
-            mask = shot.example.labels()[0] == focus
+            mask = shot.example.labels() == focus
             steps = np.count_nonzero(mask[1:] != mask[:-1])
             steps += np.count_nonzero(mask[:, 1:] != mask[:, :-1])
             area += np.count_nonzero(mask) / mask.size

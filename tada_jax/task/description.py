@@ -4,14 +4,16 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from tada_jax import shipped
-from tada_jax.data import classes, scenes, yaml_file
+from tada_jax import builtin
+from tada_jax.data import scenes
+from tada_jax.data.annotations.decoders import Encoding
 from tada_jax.data.colours import Reading
 from tada_jax.data.examples import Example
-from tada_jax.data.folders import FolderSplit
-from tada_jax.data.labels import Encoding
 from tada_jax.data.tfds import TfdsSplit
 from tada_jax.errors import Problems, UserError
+from tada_jax.names import index_of
+from tada_jax.task import classes, yaml_file
+from tada_jax.task.folders import FolderSplit
 
 SPLITS = ("train", "val", "test", "labelled")
 KEYS: tuple[str, ...] = ("use", "root", "download", "tfds", "scenes", *SPLITS)
@@ -33,6 +35,11 @@ class Domain:
 
     def has_labels(self, split: str) -> bool:
         return split in self.splits and self.splits[split].has_labels
+
+    def indices(self, names: Any) -> list[int]:
+        """Of the class, or the list of classes, that a task file names."""
+        known, what = self.classes.names, f"{self.role} class"
+        return list(dict.fromkeys(index_of(name, known, what) for name in yaml_file.texts(names)))
 
     def examples(self, split: str, labelled: bool) -> list[Example]:
         if labelled and not self.has_labels(split):
@@ -89,12 +96,12 @@ def _fields(
         {"use": value} if isinstance(value, str) else value, KEYS, place, problems
     )
     if "root" in fields:
-        base = data_root or (Path.cwd() if folder == shipped.ROOT / "data" else folder)
+        base = data_root or (Path.cwd() if folder == builtin.ROOT / "data" else folder)
         options = [base / yaml_file.path(name) for name in yaml_file.texts(fields["root"] or "")]
         fields["root"] = next((root for root in options if root.is_dir()), options[0])
     if "use" not in fields:
         return {"root": data_root or folder} | fields
-    used = shipped.locate(yaml_file.text(fields.pop("use")), "data", folder)
+    used = builtin.locate(yaml_file.text(fields.pop("use")), "data", folder)
     if used in files:
         raise UserError(f"{used} uses itself.")
     return _fields(yaml_file.read(used), str(used), (*files, used), data_root, problems) | fields
@@ -102,9 +109,7 @@ def _fields(
 
 def _split(fields: dict[str, Any], name: str, root: Path, place: str, problems: Problems) -> Split:
     if "scenes" in fields:
-        look = scenes.LOOKS[
-            yaml_file.index_of(yaml_file.text(fields["scenes"]), scenes.LOOKS, "look")
-        ]
+        look = scenes.LOOKS[index_of(yaml_file.text(fields["scenes"]), scenes.LOOKS, "look")]
         return scenes.SceneSplit(look, name, yaml_file.whole_number(fields[name]))
     keys = ("images", "labels", *(["split"] if "tfds" in fields else ["first", "last", "list"]))
     given = yaml_file.section(fields[name], keys, place, problems)

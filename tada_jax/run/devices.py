@@ -1,22 +1,22 @@
-"""The devices present, how a batch is laid over them, and how to compute on them."""
+"""The devices and hosts present, and how a batch is laid over them."""
 
 import contextlib
 import itertools
 import os
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from tada_jax.config import AUTO, cache_home
-from tada_jax.errors import UserError, suggest
-from tada_jax.models.base import Compute
+from tada_jax.bounds import AUTO
+from tada_jax.console import log
+from tada_jax.data.cache import cache_home
+from tada_jax.errors import UserError
+from tada_jax.models.compute import Compute
 
 COMPILED_BYTES = 2 * 10**9  # past it, the programs that were used longest ago are dropped
 PATIENCE_MS = 7 * 24 * 3600 * 1000
@@ -36,7 +36,7 @@ def announce(dtype: str = AUTO) -> None:
     """Says what the work runs on, and warns of a GPU that goes unused."""
     if jax.process_index() == 0:
         kind = jax.local_devices()[0].device_kind
-        print(f"Running on {jax.device_count()} x {kind} in {compute(dtype).dtype}")
+        log.info(f"Running on {jax.device_count()} x {kind} in {Compute.here(dtype).dtype}")
     hidden = os.environ.get("JAX_PLATFORMS") == "cpu" or os.environ.get("CUDA_VISIBLE_DEVICES") in (
         "",
         "-1",
@@ -44,10 +44,9 @@ def announce(dtype: str = AUTO) -> None:
     if jax.default_backend() == "cpu" and shutil.which("nvidia-smi") and not hidden:
         listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, check=False)
         if listing.stdout.startswith(b"GPU"):
-            print(
-                "warning: this machine has an NVIDIA GPU that JAX cannot use. "
-                'Install its CUDA build: pip install "jax[cuda13]"',
-                file=sys.stderr,
+            log.warning(
+                "this machine has an NVIDIA GPU that JAX cannot use. "
+                'Install its CUDA build: pip install "jax[cuda13]"'
             )
 
 
@@ -79,28 +78,6 @@ def others_waiting(name: str) -> Iterator[None]:
             from orbax.checkpoint.multihost import get_barrier_sync_fn  # slow to import
 
             get_barrier_sync_fn()(key=f"{name}_{next(_barriers)}", timeout_ms=PATIENCE_MS)
-
-
-def compute(dtype: str = AUTO, remat: bool = False) -> Compute:
-    device = jax.local_devices()[0]
-    if dtype == AUTO:
-        dtype = "bfloat16" if has_fast_bfloat16(device) else "float32"
-    if dtype not in (known := ("bfloat16", "float32")):
-        raise UserError(f"unknown model.dtype '{dtype}'. {suggest(dtype, known)}")
-    return Compute(dtype, device.platform, remat)
-
-
-def has_fast_bfloat16(device: Any) -> bool:
-    if device.platform == "gpu":  # NVIDIA's since Ampere; AMD's capability is not a number
-        capability = str(device.compute_capability).split(".")[0]
-        return capability.isdecimal() and int(capability) >= 8
-    if device.platform == "cpu":  # before 0.12, XLA's CPU products do not use these instructions
-        with contextlib.suppress(OSError):
-            return (
-                jax.__version_info__ >= (0, 12)
-                and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
-            )
-    return device.platform == "tpu"
 
 
 class Layout:

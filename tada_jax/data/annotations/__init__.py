@@ -1,0 +1,1 @@
+"""The labels of an image, with one reader for each format."""

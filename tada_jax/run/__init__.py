@@ -1,0 +1,1 @@
+"""Where a run lives: its workdir, its checkpoints and its devices."""

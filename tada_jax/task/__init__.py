@@ -1,0 +1,1 @@
+"""What the user wrote: the task file, its descriptions and classes, and the files that it names."""
