@@ -8,13 +8,15 @@ import numpy as np
 import pytest
 from scipy import special
 
-from tada_jax import methods, models
+from tada_jax import methods, models, recipes
 from tada_jax.methods import dual_mixing
 from tada_jax.methods.networks import Networks
 from tada_jax.models import weights
 from tada_jax.models.compute import Compute
+from tada_jax.models.initialisers import Declarations
+from tada_jax.models.projection import Projection
 from tada_jax.models.segmenter import ModelOutput
-from tada_jax.ops import mixing, style
+from tada_jax.ops import contrast, mixing, style
 from tada_jax.sampling.batches import Crops
 from tada_jax.taxonomy import PADDING, UNLABELLED, Taxonomy
 from tada_jax.training import optimizer
@@ -304,6 +306,21 @@ def test_dual_mixings_three_networks(number, labelled):
     mean = np.mean([p(TARGET.images, mentor) for mentor in MENTORS], 0)
     gap = special.rel_entr(mean, p(TARGET.images)).sum(-1)[INSIDE].mean()
     assert_terms(plan[f"{number}_student"].method, labelled=ON_LABELLED, distillation=0.5 * gap)
+
+
+@pytest.mark.parametrize("variant", ["m_ct", "m_uct"])
+def test_only_uct_weighs_the_contrast_by_the_teachers_confidence(variant, monkeypatch):
+    name, options = recipes.ABLATIONS[variant]
+    shapes = jax.ShapeDtypeStruct((2, 4), "float32"), jax.ShapeDtypeStruct((2,), bool)
+    extras = {"projection": Declarations(Projection(), *shapes).initialise(0)["params"]}
+    cells = jnp.arange(0, 2 * SIDE * SIDE, 7)
+    monkeypatch.setattr(contrast, "sample_cells", lambda *_: (cells, cells >= 0))
+    monkeypatch.setattr(contrast, "contrastive_loss", lambda *given: given[3].mean())
+    found = jax.jit(lambda: result(stages(name, **options)[""].method, extras=extras))()
+    confidence = p(found.pictures["mixed"], TEACHER).max(-1).ravel()[cells].mean()
+    assert confidence < 0.95
+    expected = 0.01 * (confidence if variant == "m_uct" else 1)
+    assert found.terms["contrast"] == pytest.approx(expected, rel=1e-4)
 
 
 def test_who_learns_from_whom():

@@ -36,8 +36,7 @@ def test_it_trains_resumes_exactly_and_evaluates(method, model, farm, tmp_path, 
     monkeypatch.setattr(dst_cbc, "ROUNDS", 2)
     monkeypatch.setattr(iast, "ROUNDS", iast.ROUNDS[:1])
     settings = {"steps": 2, "log_every": 1, "checkpoint_every": 1, "data__labelled": 2}
-    # The plain heads, which compile sooner, where the method can do with them.
-    settings |= {} if method in ("tada_frozen", "tada_plus") else {"model__head": "plain"}
+    settings |= {"model__head": "pixels"} if method == "tada_plus" else {}
     config = farm.config(method, model, **settings | SETTINGS.get(method, {}))
     run = Workdir(tmp_path / "run")
     results, whole = tada_jax.train(config, run.path), networks(run)

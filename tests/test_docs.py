@@ -16,7 +16,7 @@ from trees import ROOT, TINY, blocks, photo, save
 
 import tada_jax
 from benchmarks import comparison
-from tada_jax import cli, recipes
+from tada_jax import cli, methods, recipes
 from tada_jax.config import loading
 from tada_jax.config.settings import FIELDS
 from tada_jax.data.cache import cache_home
@@ -24,7 +24,7 @@ from tada_jax.errors import Problems
 from tada_jax.task import description
 
 # Pages that build on each other's files, in order.
-STORIES = [["docs/tutorial.md", "docs/using.md", "docs/workdir.md", "README.md"]]
+STORIES = [["docs/tutorial.md", "docs/using.md", "docs/workdir.md", "docs/api.md", "README.md"]]
 PAGES = [f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md"))]
 STORIES += [[page] for page in PAGES if page not in STORIES[0]]
 SMALLER = {
@@ -46,6 +46,7 @@ def tiny_config(name, overrides=None):
     loaded = loading.load_config(name, overrides)
     family = "dinov2_tiny" if "dinov2" in loaded.model.name else "resnet_tiny"
     smaller = TINY | {"model.name": family, "steps": 2}
+    smaller |= {} if methods.reads_features(loaded.method.name) else {"model.head": "plain"}
     smaller |= {"data.labelled": 1} if loaded.data.labelled else {}
     smaller |= {"method.rounds": 1, "method.region": False} if "rounds" in loaded.method else {}
     return loading.override(loaded, smaller)
@@ -94,6 +95,7 @@ def test_the_examples_run(story, tmp_path, monkeypatch):
     downloads.build(tmp_path / "data")
     downloads.camvid_and_kitti(tmp_path / "data")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(methods, "METHODS", dict(methods.METHODS))
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setenv("XDG_CACHE_HOME", str(cache_home().parent))  # a benchmark moves it
@@ -101,7 +103,9 @@ def test_the_examples_run(story, tmp_path, monkeypatch):
     monkeypatch.setattr(comparison, "TABLES", {k: v[:1] for k, v in comparison.TABLES.items()})
 
     for language, code in (example for page in story for example in examples(page)):
-        if language == "python":
+        if named := re.match(r"# (\w+\.py)\n", code):
+            (tmp_path / named[1]).write_text(code)
+        elif language == "python":
             exec(code, {})
         elif language == "yaml" and "shots:" in code:
             (tmp_path / "task.yaml").write_text(code)
@@ -116,10 +120,10 @@ def test_the_examples_run(story, tmp_path, monkeypatch):
                 shell(shlex.split(line, comments=True), monkeypatch)
 
 
-def test_every_setting_and_variant_is_documented_and_every_link_leads_somewhere():
+def test_every_setting_variant_and_name_is_documented_and_every_link_leads_somewhere():
     text = {page: (ROOT / page).read_text() for page in ["README.md", *PAGES]}
-    named = set(re.findall(r"`([\w.]+)`", "".join(text.values())))
-    assert {*FIELDS, *recipes.variants()} - named == set()
+    named = set(re.findall(r"`([\w.]+)[`(]", "".join(text.values())))
+    assert {*FIELDS, *recipes.variants(), *tada_jax.__all__} - named == set()
     for page, content in text.items():
         for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", content):
             file = (ROOT / page).parent / path if path else ROOT / page

@@ -85,6 +85,7 @@ def test_it_runs_the_demo_predicts_and_exports(form, python, tmp_path):
     run("env/bin/tada", "predict", "--workdir=run", "--images=photo.jpg", "--out=masks")
     run("env/bin/tada", "export", "--workdir=run", "--out=model.onnx")
     run("env/bin/python", "-c", AGREES)
-    assert json.loads((tmp_path / "run/results.json").read_text())["miou"] > (70 if ALL else 0)
+    results = json.loads((tmp_path / "run/results.json").read_text())
+    assert results["miou"] > 70 if ALL else results["step"] == 2
     assert Image.open(tmp_path / "masks/photo.png").size == (128, 64)
     assert any(tmp_path.glob("env/lib/*/site-packages/tada_jax/report/page.html"))

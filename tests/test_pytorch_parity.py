@@ -1,4 +1,4 @@
-"""Networks and whole steps against PyTorch. These need the `torch` extra."""
+"""Networks and whole steps against PyTorch. These need the `torch` extra and the hub."""
 
 import re
 
@@ -10,7 +10,6 @@ from flax.traverse_util import flatten_dict
 
 from benchmarks.step import workload
 from tada_jax import methods, models
-from tada_jax.errors import UserError
 from tada_jax.models import weights
 from tada_jax.models.backbones.resnet import ResNet
 from tada_jax.models.compute import Compute
@@ -28,10 +27,7 @@ GPU = Compute(platform="gpu")
 
 def pretrained(name):
     repository = models.find(name).weights
-    try:
-        tensors = weights.read(repository)
-    except UserError as error:
-        pytest.skip(str(error))
+    tensors = weights.read(repository)
     model = models.build_network(name, 3, Compute())
     return model, weights.initial_variables(model, repository, 0), tensors
 

@@ -158,3 +158,35 @@ def test_a_list_replays_a_run_and_leaves_its_labelled_images_alone(farm):
     assert farm.batches(data__labelled=2, data__shot_list=saved) == farm.batches(data__labelled=2)
     saved.write_text("{crop: [0]}")
     assert len(farm.load_task(data__labelled=4, data__shot_list=saved)[1].labelled) == 4
+
+
+@pytest.mark.parametrize(
+    ("variant", "stream", "aimed"),
+    [("tada_plus", "shots", True), ("source", "shots", False), ("oracle", "oracle", True)],
+)
+def test_aimed_crops_and_rare_classes_always_show_a_speck(farm, variant, stream, aimed):
+    """Stone is four pixels in a corner of one image. `oracle` draws for each class in turn."""
+    for index in range(6):
+        labels = farm.read(f"new/labels/{index}.png") % 3
+        labels[:2, :2] = 3 if index == 4 else 0
+        save(farm.root / f"new/labels/{index}.png", labels)
+    streams = farm.streams([stream], "configured", variant=variant)
+    crops = batch_at(streams, 0, 0, 48, 16)[stream]
+    shown = (crops.labels[crops.focus == 3] == 3).any((1, 2))
+    assert len(shown) == (12 if stream == "oracle" else 16)
+    assert shown.all() if aimed else shown.mean() < 0.2
+
+
+@pytest.mark.parametrize(("variant", "varied"), [("source", False), ("tada_plus", True)])
+def test_flips_and_zoom_follow_the_settings(farm, variant, varied):
+    ramp = np.broadcast_to(np.arange(48, dtype=np.uint8) * 5, (32, 48))
+    for file in farm.root.glob("new/images/*"):
+        save(file, ramp)
+    streams = farm.streams(["target"], "configured", variant=variant)
+    images = batch_at(streams, 0, 0, 40, 16)["target"].images.astype(int)
+    slopes = (images[:, 0, 13, 0] - images[:, 0, 3, 0]) / 50
+    if varied:
+        assert 10 < (slopes < 0).sum() < 30
+        assert 0.65 < abs(slopes).min() < 0.85 < 1.2 < abs(slopes).max() < 1.45
+    else:
+        assert set(slopes) == {1}

@@ -6,6 +6,7 @@ import numpy as np
 import optax
 import pytest
 import safetensors.numpy
+from jax._src.cudnn import fused_attention_stablehlo
 
 from benchmarks.step import workload
 from tada_jax import methods, models, recipes
@@ -87,16 +88,27 @@ def test_optimisers_follow_their_formulas(name):
     np.testing.assert_allclose(np.ravel(list(params.values())), w, rtol=1e-4)
 
 
-def test_the_papers_full_setting_lowers_for_cuda_and_tpu():
-    compute = Compute("bfloat16", "tpu")
-    train_step, method, start, batch = prepare("tada", "resnet101", 19, 512, compute)
+def lowered(platform, *arguments):
+    compute = Compute("bfloat16", "gpu" if platform == "cuda" else platform)
+    train_step, method, start, batch = prepare(*arguments, compute)
+    traced = train_step.trace(method.at(1.0), start, batch)
+    return start, traced.lower(lowering_platforms=(platform,)).as_text()
+
+
+def test_the_papers_full_setting_lowers_for_cuda():
+    start, program = lowered("cuda", "tada", "resnet101", 19, 512)
     sizes = [leaf.size for leaf in jax.tree.leaves((start.student, start.frozen))]
     assert sum(sizes) == pytest.approx(43.9e6, rel=0.002)
-    exported = jax.export.export(train_step, platforms=("cuda", "tpu"))(
-        method.at(1.0), start, batch
-    )
-    assert exported.platforms == ("cuda", "tpu")
-    assert "stablehlo.convolution" in exported.mlir_module()
+    assert "stablehlo.convolution" in program
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_attention_lowers_to_cudnn_on_a_gpu_only(platform, monkeypatch):
+    """JAX asks which cuDNN is installed, and then checks the shapes against what that takes."""
+    monkeypatch.setattr(fused_attention_stablehlo, "check_cudnn_version", lambda: 91000)
+    _, program = lowered(platform, "source", "dinov2_tiny", 5, 56)
+    kernels = ["__cudnn$fmhaSoftmax" in program, "__cudnn$fmhaSoftmaxBackward" in program]
+    assert kernels == [platform == "cuda"] * 2
 
 
 @pytest.mark.parametrize("name", ["resnet_tiny", "dinov2_tiny"])

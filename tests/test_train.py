@@ -38,6 +38,7 @@ def test_training_learns_the_new_classes_and_leaves_its_records(trained):
 def test_a_resumed_run_equals_an_unbroken_one(farm, tmp_path, monkeypatch):
     """Across the switch to RL, with no compiling or transfers beyond those expected."""
     settings = {"steps": 8, "log_every": 1, "checkpoint_every": 3}
+    stages._optimizer_and_step.cache_clear()
     steps, compile_step, add = [], stages.compile_step, logs.Log.add
     monkeypatch.setattr(
         stages, "compile_step", lambda *a: steps.append(compile_step(*a)) or steps[-1]

@@ -95,7 +95,12 @@ def test_a_new_run_starts_from_anothers_weights(trained, farm, tmp_path):
         farm.train(tmp_path / "c", "source,dinov2_tiny", **still)
 
 
-STORED = {"steps": 40, "checkpoint_every": 20, "log_every": 20, "data__cache": "off"}
+STORED = {"model__head": "pixels"} | {
+    "steps": 40,
+    "checkpoint_every": 20,
+    "log_every": 20,
+    "data__cache": "off",
+}
 
 
 def test_a_stored_workdir_of_each_format_predicts_and_resumes_without_pickle(tmp_path, monkeypatch):

@@ -85,15 +85,17 @@ class Farm:
         assert old in text
         self.file.write_text(text.replace(old, new))
 
-    def settings(self, **settings):
+    def settings(self, variant="", **settings):
+        """With the plain head, which compiles sooner, wherever the method can do with it."""
         named = {key.replace("__", "."): value for key, value in settings.items()}
-        return {"task": self.file} | TINY | named
+        head = {} if "tada_frozen" in variant else {"model.head": "plain"}
+        return {"task": self.file} | TINY | head | named
 
     def check(self, **settings):
         tada_jax.check(self.config(**settings), self.root.parent / "sheet.png")
 
     def config(self, variant="tada_plus", model="resnet_tiny", **settings):
-        return loading.load_config(f"custom:{variant},{model}", self.settings(**settings))
+        return loading.load_config(f"custom:{variant},{model}", self.settings(variant, **settings))
 
     def load_task(self, **settings):
         problems = Problems()
@@ -102,9 +104,12 @@ class Farm:
         return found
 
     def streams(self, names=("source", "target", "shots"), sampling=None, **settings):
-        cache = setup.open_cache(read(self.config(**settings), Problems()))
+        """With no `sampling`, every option is on. With "configured", the settings say which."""
+        typed = read(self.config(**settings), Problems())
+        if sampling == "configured":
+            sampling = setup.sampling(typed)
         sampling = sampling or Sampling((48, 32), (48, 32), True, 1.4, True, True)
-        return open_streams(names, *self.load_task(**settings), cache, sampling)
+        return open_streams(names, *self.load_task(**settings), setup.open_cache(typed), sampling)
 
     def batches(self, steps=8, **settings):
         """Every byte that the first steps of training would see."""
@@ -113,7 +118,7 @@ class Farm:
         return b"".join(x.tobytes() for batch in batches for crops in batch.values() for x in crops)
 
     def arguments(self, workdir, variant="tada_plus,resnet_tiny", **settings):
-        flags = as_flags(self.settings(**settings))
+        flags = as_flags(self.settings(variant, **settings))
         return ["train", f"--config=custom:{variant}", f"--workdir={workdir}", *flags]
 
     def train(self, workdir, *variant, **settings):

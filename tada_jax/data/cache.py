@@ -135,11 +135,8 @@ class Cache:
         for asset in assets:
             by_folder.setdefault(asset.place.rpartition("/")[0], {})[asset.place] = asset
         for folder, own in by_folder.items():
-            file = (
-                self.folder / f"{_digest(f'{read.__name__} {folder}')}.json"
-                if self.folder
-                else None
-            )
+            name = _digest(f"{read.__name__} {folder}")
+            file = self.folder / f"{name}.json" if self.folder else None
             known: dict[str, list] = {}  # by place: the stamp, then the content's fields
             with contextlib.suppress(OSError, ValueError):
                 known = json.loads(file.read_bytes()) if file else {}
@@ -147,9 +144,10 @@ class Cache:
             new = [place for place in own if known.get(place, [None])[0] != stamps[place]]
             for place in new:
                 known.pop(place, None)
-            changed = [own[place] for place in new]
-            contents = parallel.each(lambda a: (a.place, read(a)), changed, "read", problems)
-            known |= {place: [stamps[place], *content] for place, content in contents}
+            done: Iterator[tuple[str, Content]] = parallel.each(
+                lambda asset: (asset.place, read(asset)), [own[p] for p in new], "read", problems
+            )
+            known |= {place: [stamps[place], *content] for place, content in done}
             found |= {place: Content(*known[place][1:]) for place in own if place in known}
             if file and new:
                 with self._writing(), outputs.atomic(file) as part:

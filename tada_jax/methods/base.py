@@ -72,7 +72,7 @@ class Method(Plan):
     @property
     @abc.abstractmethod
     def streams(self) -> tuple[str, ...]:
-        """What a batch must hold. `open_streams` has the names."""
+        """What a batch must hold. docs/api.md lists the names."""
 
     @abc.abstractmethod
     def loss(self, networks: Networks, batch: Batch, key: jax.Array) -> Result:

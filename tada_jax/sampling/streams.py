@@ -12,6 +12,8 @@ from tada_jax.sampling.batches import Load, Stream
 from tada_jax.task.inventory import Inventory
 from tada_jax.task.task_file import Task
 
+STREAMS = ("source", "target", "second_target", "shots", "labelled", "pseudo", "oracle")
+
 
 @dataclasses.dataclass(frozen=True)
 class Sampling:

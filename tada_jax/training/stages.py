@@ -1,8 +1,10 @@
 """Sets up each stage of a method, and hands it to the loop."""
 
 import dataclasses
+import functools
 import zlib
 from collections.abc import Mapping
+from typing import Any
 
 import jax
 import optax
@@ -10,8 +12,9 @@ from clu import parameter_overview
 from jax.experimental.multihost_utils import sync_global_devices
 
 from tada_jax import methods
+from tada_jax.bounds import OneOf
 from tada_jax.config import setup
-from tada_jax.config.settings import Settings
+from tada_jax.config.settings import Optimizer, Settings
 from tada_jax.console import log
 from tada_jax.errors import UserError
 from tada_jax.inference import pseudo_labels
@@ -26,7 +29,7 @@ from tada_jax.run.devices import Layout
 from tada_jax.run.workdir import Workdir
 from tada_jax.sampling.batches import Load, batch_at
 from tada_jax.sampling.feature_crops import FeatureStream
-from tada_jax.sampling.streams import open_streams
+from tada_jax.sampling.streams import STREAMS, open_streams
 from tada_jax.sampling.views import Viewer
 from tada_jax.task.inventory import Inventory
 from tada_jax.task.task_file import Task
@@ -39,17 +42,33 @@ def list_stages(settings: Settings, task: Task, inventory: Inventory) -> list[St
     """The stages of the chosen method, if the task has what they need."""
     name = settings.method["name"]
     stages = methods.build_method(task.taxonomy, bool(inventory.shots), **settings.method).stages()
-    if not task.taxonomy.source and any("source" in stage.method.streams for stage in stages):
+    wanted = {stream for stage in stages for stream in stage.method.streams}
+    for stream in sorted(wanted):
+        OneOf(STREAMS).check("stream", stream)
+    if not inventory.shots and "shots" in wanted:
+        raise UserError(f"{name} needs shots, and the task has none.")
+    if not task.taxonomy.source and "source" in wanted:
         raise UserError(
             f"{name} needs a source, and the task has none. tada_frozen learns from shots alone, "
             "and so do target, cutmix and dst_cbc from fully labelled images."
         )
-    if not inventory.labelled and any("labelled" in stage.method.streams for stage in stages):
+    if not inventory.labelled and "labelled" in wanted:
         raise UserError(
             f"{name} needs fully labelled target images. Give the target a "
             "`labelled` split, or draw some from target.train with --config.data.labelled=N."
         )
     return stages
+
+
+@functools.lru_cache(16)
+def _optimizer_and_step(
+    model: Segmenter, settings: Optimizer, method: Method, steps: int, rate: float, whole: Any
+) -> tuple[optax.GradientTransformation, jax.stages.Wrapped]:
+    """Remembered, so that a later round or another seed does not trace the same step again."""
+    rates = dataclasses.asdict(settings)
+    teacher_decay = rates.pop("teacher_decay")
+    descent = optimizer.build_optimizer(steps, **rates, scale=rate, own=method.optimizers())
+    return descent, compile_step(model, descent, teacher_decay, whole)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,10 +92,8 @@ class Trainer:
 
         layout, model = Layout(settings.batch), setup.build_model(settings, method.classes)
         model = model.clone(frozen=method.reads_features)
-        rates = dataclasses.asdict(settings.optimizer)
-        teacher_decay = rates.pop("teacher_decay")
-        descent = optimizer.build_optimizer(
-            steps, **rates, scale=stage.rate, own=method.optimizers()
+        descent, step = _optimizer_and_step(
+            model, settings.optimizer, method, steps, stage.rate, layout.whole
         )
         state = self._state(stage, model, descent, checkpoints)
         log.info(f"{title} has {state.step} of {steps} steps done")
@@ -100,7 +117,6 @@ class Trainer:
         def fetch(step: int) -> Batch:
             return layout.shard(batch_at(streams, seed, step, size, crop, layout.share))
 
-        step = compile_step(model, descent, teacher_decay, layout.whole)
         state = layout.replicate(state)
         loop.fit(step, method, state, fetch, steps, settings, checkpoints, folder.path)
         sync_global_devices("saved")
