@@ -1,8 +1,13 @@
-# Each target sets up .venv first. EXTRAS=dev,ci,onnx,torch,tfds also runs the tests that need those.
+# Each target sets up .venv first. With EXTRAS=dev,ci,onnx,torch,tfds and SLOW=yes, every test runs.
 PYTHON ?= python3
 EXTRAS ?= dev
 BIN = .venv/bin
 PINS = --constraint requirements.txt --constraint requirements-extras.txt
+# uv installs much faster than pip. It is told of pip's own index and wheels, if any are set.
+UV = UV_SYSTEM_CERTS=1 $(BIN)/uv pip install --quiet --python $(BIN)/python \
+	$(addprefix --default-index ,$(PIP_INDEX_URL)) $(addprefix --find-links ,$(PIP_FIND_LINKS))
+# uv leaves compiling to the first import, which must therefore be able to keep its work.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint
 
@@ -10,7 +15,7 @@ demo: .venv/installed
 	$(BIN)/python run.py train --config=configs/demo.py --workdir=runs/demo
 
 test: .venv/with-$(EXTRAS)
-	$(BIN)/python -m pytest -n 2 --dist worksteal
+	$(BIN)/python -m pytest -n 2 --dist worksteal $(if $(SLOW),,-m "not slow")
 
 lint: .venv/with-$(EXTRAS)
 	$(BIN)/ruff check .
@@ -19,10 +24,11 @@ lint: .venv/with-$(EXTRAS)
 
 .venv/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet $(PINS) --editable .
+	$(BIN)/python -m pip install --quiet $(PINS) uv
+	$(UV) $(PINS) --editable .
 	touch $@
 
 # Without the first pins, since the onnx extra may need an earlier JAX.
 .venv/with-%: .venv/installed
-	$(BIN)/python -m pip install --quiet --constraint requirements-extras.txt --editable '.[$*]'
+	$(UV) --constraint requirements-extras.txt --editable '.[$*]'
 	touch $@

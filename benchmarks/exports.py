@@ -14,7 +14,7 @@ import onnxruntime
 import tada_jax
 from tada_jax.data.examples import evenly
 from tada_jax.report.tables import table
-from tada_jax.task import folders
+from tada_jax.task import patterns
 
 
 def main() -> None:
@@ -23,7 +23,7 @@ def main() -> None:
     parser.add_argument("--images", required=True, type=Path, help="a folder")
     parser.add_argument("--count", type=int, default=20, help="of images, spread over the folder")
     options = parser.parse_args()
-    files = list(folders.find(options.images.expanduser().absolute(), "*").values())
+    files = list(patterns.find(options.images.expanduser().absolute(), "*").values())
     images = [file.image() for file in evenly(files, options.count)]
 
     with tempfile.TemporaryDirectory() as folder:

@@ -76,6 +76,8 @@ def parser() -> argparse.ArgumentParser:
     add("--overlay", action="store_true", help="also write the tinted image with a legend")
     add("--confidence", action="store_true", help="also write each pixel's probability")
     add("--ids", action="store_true", help="write the data set's own ids or colours")
+    add("--format", help="png (the default), labelme or coco")
+    add("--table", action="store_true", help="also write each image's class areas and confidence")
     choose_views(add)
 
     add = command("report", "Write an HTML page on one run, or on several side by side.")

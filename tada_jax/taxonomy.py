@@ -23,12 +23,14 @@ class Taxonomy:
         target: Names of the target classes, which the network predicts.
         candidates: For each source class, the indices of the target classes that it may be.
         colours: A colour for each target class.
+        background: The target class of what the shots leave unmarked, if the task names one.
     """
 
     source: tuple[str, ...]
     target: tuple[str, ...]
     candidates: tuple[tuple[int, ...], ...]
     colours: tuple[Colour, ...] = ()
+    background: int | None = None
 
     @functools.cached_property
     def matrix(self) -> np.ndarray:

@@ -11,11 +11,14 @@ if importlib.metadata.version("jaxlib").startswith("0.10."):  # later ones do no
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 os.environ["JAX_PLATFORMS"] = "cpu"
 gc.set_threshold(100_000)  # tracing makes many objects, and few of them are garbage
+# All the tests' processes share their compiled programs, and so does the next run of the tests.
+os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(__file__).parent.parent / ".pytest_cache/jax")
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
 
 
 @pytest.fixture(autouse=True, scope="session")
 def private_caches(tmp_path_factory):
-    """Keeps decoded images and compiled programs out of the user's cache. Weights stay in it."""
+    """Keeps decoded images out of the user's cache. Weights stay in it."""
     home = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
     os.environ.setdefault("HF_HOME", str(home / "huggingface"))
     os.environ.setdefault("UV_CACHE_DIR", str(home / "uv"))

@@ -154,7 +154,7 @@ def bce(scores, is_target):
         ),
     ],
 )
-def test_adversarial_terms_and_what_each_may_move(name, stage, view, error, weight, others):
+def test_adversarial_terms(name, stage, view, error, weight, others):
     method, fooling, telling = stages(name)[stage].method, 0, 0
     for head, params in enumerate(method.init(MODEL, 0)["discriminators"].values()):
         source, target = (
@@ -165,6 +165,9 @@ def test_adversarial_terms_and_what_each_may_move(name, stage, view, error, weig
         telling += (error(source, False) + error(target, True)) / 2
     assert_terms(method, adversarial=fooling, discriminator=telling, **others)
 
+
+def test_each_adversarial_term_moves_only_its_own_network():
+    method = stages("adaptseg")[""].method
     for term, moved in {
         "adversarial": [{True}, {False}],
         "discriminator": [{False}, {True}],

@@ -55,6 +55,7 @@ def assert_same_weights(workdir, reference):
     )
 
 
+@pytest.mark.slow
 def test_four_devices_then_two_give_what_one_gives(on_one_device, tmp_path):
     farm, reference = on_one_device
     assert "on 4 x" in finish(start(farm, tmp_path, 4))
@@ -64,6 +65,7 @@ def test_four_devices_then_two_give_what_one_gives(on_one_device, tmp_path):
     assert_same_weights(tmp_path, reference)
 
 
+@pytest.mark.slow
 def test_two_processes_give_what_one_gives_however_long_scoring_takes(
     on_one_device, tmp_path, monkeypatch
 ):

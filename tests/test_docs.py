@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.metadata
+import json
 import re
 import shlex
 import subprocess
@@ -19,16 +20,17 @@ from benchmarks import comparison
 from tada_jax import cli, methods, recipes
 from tada_jax.config import loading
 from tada_jax.config.settings import FIELDS
+from tada_jax.data.annotations import labelme
 from tada_jax.data.cache import cache_home
 from tada_jax.errors import Problems
-from tada_jax.task import description
+from tada_jax.task import description, task_file
 
 # Pages that build on each other's files, in order.
 STORIES = [["docs/tutorial.md", "docs/using.md", "docs/workdir.md", "docs/api.md", "README.md"]]
 PAGES = [f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md"))]
 STORIES += [[page] for page in PAGES if page not in STORIES[0]]
 SMALLER = {
-    "suite": "--seeds 0 --variants source --tasks camvid_kitti",
+    "suite": "--seeds 0 --variants source --tasks camvid_kitti --config camvid_kitti",
     "comparison": "",
     "exports": "--workdir tiny --images photos",
     "methods": "--model dinov2_tiny --crop 32 --rounds 1 --methods target",
@@ -60,6 +62,8 @@ def tutorial_files(root):
     save(root / "field/val/c31.jpg", photo(rng, labels))
     save(root / "field/images/a17.jpg", photo(rng, labels := blocks(rng, range(4))))
     save(root / "photos/a.jpg", photo(rng, labels))
+    drawn = labelme.write(labels, ("soil", "crop", "weed", "stone"), 0, "a.jpg")
+    (root / "photos/a.json").write_text(json.dumps(drawn))
     for index, name in enumerate(("crop", "weed", "stone"), 1):
         save(root / f"field/shots/{name}/a17.png", labels == index)
 
@@ -71,7 +75,6 @@ def shell(words, monkeypatch):
         case ["python", "-m", module, *arguments]:
             smaller = SMALLER[module.removeprefix("benchmarks.")].split()
             if module.endswith("exports"):
-                pytest.importorskip("jax2onnx")
                 tada_jax.train(tiny_config("camvid_kitti:source", {"data_root": "data"}), "tiny")
             monkeypatch.setattr(sys, "argv", [module, *arguments, *smaller])
             importlib.import_module(module).main()
@@ -89,7 +92,7 @@ def shell(words, monkeypatch):
 
 @pytest.mark.parametrize("story", [s for s in STORIES if examples(s[0])], ids=lambda s: s[0])
 def test_the_examples_run(story, tmp_path, monkeypatch):
-    if "docs/using.md" in story:
+    if {"docs/using.md", "docs/performance.md"} & set(story):
         pytest.importorskip("jax2onnx")
     tutorial_files(tmp_path)
     downloads.build(tmp_path / "data")
@@ -103,12 +106,13 @@ def test_the_examples_run(story, tmp_path, monkeypatch):
     monkeypatch.setattr(comparison, "TABLES", {k: v[:1] for k, v in comparison.TABLES.items()})
 
     for language, code in (example for page in story for example in examples(page)):
-        if named := re.match(r"# (\w+\.py)\n", code):
+        if named := re.match(r"# (\w+\.(py|yaml))\n", code):
             (tmp_path / named[1]).write_text(code)
         elif language == "python":
             exec(code, {})
         elif language == "yaml" and "shots:" in code:
-            (tmp_path / "task.yaml").write_text(code)
+            (tmp_path / "whole.yaml").write_text(code)
+            assert task_file.load("whole.yaml").taxonomy.target == ("soil", "crop", "stone", "weed")
         elif language == "yaml":  # a part of a task
             fields, problems = yaml.load(code, yaml.BaseLoader), Problems()
             fields = fields.get("target") or fields | {"classes": ["a"]}

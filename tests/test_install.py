@@ -25,6 +25,7 @@ assert (labels == mask).mean() > 0.99
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("form", "python"), CASES)
 def test_it_runs_the_demo_predicts_and_exports(form, python, tmp_path):
     env = os.environ | {

@@ -79,10 +79,13 @@ def test_a_mistake_in_a_config_file(tmp_path, body, message):
 
 def test_no_network_for_the_weights(farm, tmp_path):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
-    output = finish(start(farm.arguments(tmp_path / "run", "dinov2_small"), **offline), 1)
+    output = finish(
+        start(farm.arguments(tmp_path / "run", "tada_frozen,dinov2_small"), **offline), 1
+    )
     assert "pass --config.model.weights=PATH" in output
 
 
+@pytest.mark.slow
 def test_out_of_memory(farm, tmp_path):
     """The attention of these crops alone would take 29 GB."""
     settings = {"steps": 1, "batch": 8, "data__crop": 2048}

@@ -168,6 +168,7 @@ def test_predict_takes_many_sizes_with_few_programs_and_names_bad_files(trained,
     assert predictor._label_map._cache_size() - before[1] <= 13
 
 
+@pytest.mark.slow
 def test_twenty_megapixels_with_many_classes_take_bounded_memory(farm, tmp_path):
     """Full-size logits for these 40 classes would be 3.2 GB."""
     more = ", ".join(f"c{index}: {index}" for index in range(4, 40))

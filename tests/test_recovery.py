@@ -34,6 +34,7 @@ def wait_for(process, condition):
         time.sleep(0.002)
 
 
+@pytest.mark.slow
 def test_killed_at_any_moment_it_ends_as_an_unbroken_run(farm, tmp_path):
     for folder, index in itertools.product(("images", "labels"), range(4, 400)):
         shutil.copy(
@@ -70,7 +71,9 @@ def test_killed_at_any_moment_it_ends_as_an_unbroken_run(farm, tmp_path):
         assert_same_run(run, whole)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize(
+    "number", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=pytest.mark.slow)]
+)
 def test_a_signal_saves_the_step_and_exits(unbroken, tmp_path, number):
     farm, whole = unbroken
     settings = LONG | {"checkpoint_every": 1000, "log_every": 1}

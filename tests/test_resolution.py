@@ -23,7 +23,7 @@ def discs(shape, radius):
     labels = np.full(shape, UNLABELLED, np.uint8)
     for share in (0.25, 0.75):
         cv2.circle(labels, (round(share * shape[1]), shape[0] // 2), radius, 1, -1)
-    return types.SimpleNamespace(focus=1, example=types.SimpleNamespace(labels=lambda: (labels,)))
+    return types.SimpleNamespace(focus=1, example=types.SimpleNamespace(labels=lambda: labels))
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_the_scale_follows_the_images_and_the_shots(shape, radius, scale):
 
 
 def test_check_and_train_say_the_same_scale(farm, tmp_path, capsys):
-    farm.check(data__target_size="auto")
+    farm.check(model="dinov2_tiny", data__target_size="auto")
     assert "Working at 448x308, 9.48 times the images' own scale, whole" in capsys.readouterr().out
     farm.train(tmp_path / "run")
     assert "Working at 48x32, 1.00 times" in capsys.readouterr().out

@@ -76,7 +76,7 @@ def test_ways_to_write_a_colour(farm, colour):
         ("  root: new", "  root: new\n  colours: {soil: [[]]}", "has no value"),
         ("  root: new", "  root: new\n  bands: [0, 1, 2]", "counted from 1"),
         ("per_class: 2", "per_class: " + "9" * 5000, "whole number"),
-        ("labels: val_labels/*", "labels: coco.json", "annotation files"),
+        ("labels: val_labels/*", "labels: coco.json", "nothing matches .*coco.json"),
         (TASK, "", "expected `key: value` pairs"),
     ],
     ids=lambda text: text[:30],

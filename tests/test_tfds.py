@@ -5,7 +5,7 @@ import pytest
 
 from tada_jax.data.cache import Cache
 from tada_jax.errors import Problems, UserError
-from tada_jax.task import inventory, task_file
+from tada_jax.task import inventory, slips, task_file
 
 tfds = pytest.importorskip("tensorflow_datasets")
 
@@ -75,8 +75,8 @@ def test_overlapping_slices_of_a_split_are_found(root, val, leaks):
 
     problems = Problems()
     scored, training = images(val), images("train[:1]")
-    contents = inventory.read(scored + training, Cache(None), problems)
-    inventory.find_leaks(scored, training, contents, problems)
+    contents = inventory.read_contents(scored + training, Cache(None), problems)
+    slips.find_leaks(scored, training, contents, problems)
     assert bool(problems.found) == leaks
 
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import shutil
+import time
 
 import jax
 import numpy as np
@@ -50,6 +51,8 @@ def test_a_resumed_run_equals_an_unbroken_one(farm, tmp_path, monkeypatch):
 
     def interrupt(log, report):
         if next(done) == 5:
+            while not (tmp_path / "broken/checkpoints/3").exists():  # it is saved in the background
+                time.sleep(0.01)
             raise KeyboardInterrupt
         add(log, report)
 
@@ -82,8 +85,8 @@ def test_a_target_without_labels_trains_with_automatic_sizes(farm, tmp_path, cap
     shutil.rmtree(farm.root / "new/labels")
     farm.edit(", labels: labels/*}\n  val: {images: val/*, labels: val_labels/*}", "}")
     farm.edit("per_class: 2", "masks: marks")
-    flags = as_flags({"task": farm.file, "steps": 2, "profile": "0,1"})
-    cli.main(["train", "--config=custom:dinov2_tiny", f"--workdir={tmp_path}/run", *flags])
+    flags = as_flags({"task": farm.file, "steps": 2, "profile": "1,2", "model.head": "plain"})
+    cli.main(["train", "--config=custom:source,dinov2_tiny", f"--workdir={tmp_path}/run", *flags])
     assert "Evaluation is skipped" in capsys.readouterr().out
     assert any(tmp_path.glob("run/tensorboard/plugins/profile/*/*.xplane.pb"))
     loaded = Predictor.load(tmp_path / "run")

@@ -154,10 +154,10 @@ def test_the_demo_of_format_1_keeps_its_task(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["run [v2]", "a*b? 100%|#1", "caf\udce9"])
-def test_any_folder_can_be_a_workdir(trained, farm, tmp_path, name):
-    run = farm.train(tmp_path / name / "run", **LEARNED)
-    assert_same_run(run, trained[1])
-    assert_same_run(shutil.copytree(trained[1], tmp_path / name / "copy"), trained[1])
+def test_any_folder_can_be_a_workdir(farm, tmp_path, name):
+    usual = farm.train(tmp_path / "usual")
+    assert_same_run(farm.train(tmp_path / name / "run"), usual)
+    assert_same_run(shutil.copytree(usual, tmp_path / name / "copy"), usual)
 
 
 def test_saving_files_anew_changes_nothing_and_editing_them_does(trained, farm, tmp_path):

@@ -21,3 +21,5 @@ jobs:
             3.13
             3.11
       - run: .ci/run
+        env:
+          UV_TORCH_BACKEND: cpu

@@ -1,28 +1,31 @@
 """`tada predict`."""
 
 from pathlib import Path
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import jax
 import numpy as np
 from PIL import Image
 
+from tada_jax.bounds import OneOf
 from tada_jax.console import log
 from tada_jax.data import parallel
-from tada_jax.errors import Problems
+from tada_jax.data.annotations import coco
+from tada_jax.errors import Problems, UserError
 from tada_jax.inference.jobs import Job, list_jobs
 from tada_jax.inference.predictor import Options, Predictor
 from tada_jax.outputs import Outputs, as_png
-from tada_jax.report import pictures
+from tada_jax.report import formats, pictures, predictions
 from tada_jax.run import devices
 from tada_jax.run.workdir import Workdir
-from tada_jax.taxonomy import palette
+
+OVERLAY, CONFIDENCE = ".overlay.png", ".confidence.png"
 
 
 class _Pending(NamedTuple):
     """An image on its way to being written."""
 
-    paths: list[Path]
+    job: Job
     shape: tuple[int, ...]
     image: np.ndarray | None  # kept only for an overlay
     maps: tuple[jax.Array, ...] = ()
@@ -35,6 +38,8 @@ def predict(
     overlay: bool = False,
     confidence: bool = False,
     ids: bool = False,
+    format: str = "png",
+    table: bool = False,
     **options: Unpack[Options],
 ) -> None:
     """Writes a mask for an image, a folder tree or a glob. Unreadable images are raised at the end.
@@ -43,48 +48,58 @@ def predict(
         overlay: Also write `<name>.overlay.png`, the tinted image above a legend.
         confidence: Also write `<name>.confidence.png`, the class's probability times 255.
         ids: Masks hold the target's own ids or colours, not class indices.
+        format: "png", "labelme" for `<name>.json`, or "coco" for one `annotations.coco.json`.
+        table: Also write `areas.csv`, with each image's class areas and confidence.
     """
-    suffixes = ["", *[".overlay"] * overlay, *[".confidence"] * confidence]
-    jobs = list_jobs(Path(images).expanduser(), Path(out).expanduser().resolve(), suffixes)
-    written = {path for _, paths in jobs for path in paths}
-    outputs = Outputs(sorted(written))
+    OneOf(predictions.FORMATS).check("format", format)
+    if ids and format != "png":
+        raise UserError(f"--ids is for masks. {format} files hold the classes' names.")
+    folder, main = Path(out).expanduser().resolve(), predictions.FORMATS[format]
+    endings = [*[main] * bool(main), *[OVERLAY] * overlay, *[CONFIDENCE] * confidence]
+    jobs = list_jobs(Path(images).expanduser(), folder, endings)
+    written = {path for job in jobs for path in job.paths.values()}
+    coco_file, table_file = folder / predictions.COCO_FILE, folder / predictions.TABLE_FILE
+    outputs = Outputs([*sorted(written), *[coco_file] * (format == "coco"), *[table_file] * table])
     devices.announce()
     predictor, problems = Predictor.load(workdir, **options), Problems()
-    colours, values = predictor.taxonomy.colours, Workdir(workdir).values() if ids else None
+    taxonomy, values = predictor.taxonomy, Workdir(workdir).values() if ids else None
 
     def read(job: Job) -> tuple[list[np.ndarray], _Pending]:
-        image = job[0].image(predictor.reading)
-        return predictor.inputs(image), _Pending(
-            job[1], image.shape[:2], image if overlay else None
-        )
+        image = job.file.image(predictor.reading)
+        return predictor.inputs(image), _Pending(job, image.shape[:2], image if overlay else None)
 
-    def write(job: _Pending) -> None:
-        labels, *sure = (np.asarray(canvas)[: job.shape[0], : job.shape[1]] for canvas in job.maps)
-        drawn = [_own_values(labels, values) if values else _indexed(labels, palette(colours))]
-        if job.image is not None:
-            drawn.append(pictures.with_legend(job.image, labels, predictor.classes, colours))
-        drawn += [Image.fromarray((255 * p + 0.5).astype(np.uint8)) for p in sure]
-        for picture, path in zip(drawn, job.paths):
-            outputs.write(path, as_png(picture))
-        for kind in ("overlay", "confidence"):  # an earlier one would not match the new mask
-            if (path := job.paths[0].with_suffix(f".{kind}.png")) not in written:
+    def write(pending: _Pending) -> tuple[Any, list[str]]:
+        """Gives the image's part of the COCO file, and its row of the table."""
+        job, (height, width), image, maps = pending
+        labels, *sure = (np.asarray(canvas)[:height, :width] for canvas in maps)
+        if path := job.paths.get(".png"):
+            outputs.write(path, predictions.mask(labels, taxonomy, values))
+        if path := job.paths.get(".json"):
+            outputs.write(path, predictions.polygons(labels, taxonomy, job.file.place, path))
+        if image is not None:
+            tinted = pictures.with_legend(image, labels, taxonomy.target, taxonomy.colours)
+            outputs.write(job.paths[OVERLAY], as_png(tinted))
+        if confidence:
+            grey = Image.fromarray((255 * sure[0] + 0.5).astype(np.uint8))
+            outputs.write(job.paths[CONFIDENCE], as_png(grey))
+        for ending in (OVERLAY, CONFIDENCE):  # an earlier one would not match the new mask
+            if (path := folder / f"{job.stem}{ending}") not in written and format == "png":
                 outputs.remove(path)
+        things = coco.things(labels, taxonomy.background) if format == "coco" else []
+        row = predictions.area_row(job.name, labels, sure[0], len(taxonomy.target)) if table else []
+        return (job.name, labels.shape, things), row
 
     # Reading, computing and writing overlap.
     computed = (
-        job._replace(maps=predictor.on_canvas(inputs, job.shape, confidence))
-        for inputs, job in parallel.each(read, jobs, "predict", problems)
+        pending._replace(maps=predictor.on_canvas(inputs, pending.shape, confidence or table))
+        for inputs, pending in parallel.each(read, jobs, "predict", problems)
     )
-    log.info(f"Wrote {sum(1 for _ in parallel.ahead(write, computed))} masks in {out}")
+    done = list(parallel.ahead(write, computed))
+    if format == "coco":
+        content = coco.write([part for part, _ in done], taxonomy.target)
+        outputs.write(coco_file, predictions.as_json(content))
+    if table:
+        rows = [predictions.area_header(taxonomy.target), *(row for _, row in done)]
+        outputs.write(table_file, formats.as_csv(rows).encode(errors="replace"))
+    log.info(f"Wrote {len(done)} masks in {out}")
     problems.raise_any()
-
-
-def _indexed(labels: np.ndarray, colours: np.ndarray) -> Image.Image:
-    mask = Image.fromarray(labels)
-    mask.putpalette(colours.tobytes())
-    return mask
-
-
-def _own_values(labels: np.ndarray, values: list[int] | list[list[int]]) -> Image.Image:
-    table = np.array(values)
-    return Image.fromarray(table.astype(np.uint8 if table.max() < 256 else np.uint16)[labels])

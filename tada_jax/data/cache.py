@@ -15,7 +15,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -130,6 +130,10 @@ class Cache:
         self, assets: Iterable[Stored], read: Callable[[Stored], Content], problems: Problems
     ) -> dict[str, Content]:
         """By place, of those that can be read. Each is decoded once, and again when it changes."""
+
+        def entry(asset: Any) -> tuple[str, list]:
+            return asset.place, [asset.stamp(), *read(asset)]
+
         found: dict[str, Content] = {}
         by_folder: dict[str, dict[str, Stored]] = {}
         for asset in assets:
@@ -140,14 +144,10 @@ class Cache:
             known: dict[str, list] = {}  # by place: the stamp, then the content's fields
             with contextlib.suppress(OSError, ValueError):
                 known = json.loads(file.read_bytes()) if file else {}
-            stamps = {place: asset.stamp() for place, asset in own.items()}
-            new = [place for place in own if known.get(place, [None])[0] != stamps[place]]
+            new = [p for p, asset in own.items() if known.get(p, [None])[0] != asset.stamp()]
             for place in new:
                 known.pop(place, None)
-            done: Iterator[tuple[str, Content]] = parallel.each(
-                lambda asset: (asset.place, read(asset)), [own[p] for p in new], "read", problems
-            )
-            known |= {place: [stamps[place], *content] for place, content in done}
+            known |= dict(parallel.each(entry, [own[place] for place in new], "read", problems))
             found |= {place: Content(*known[place][1:]) for place in own if place in known}
             if file and new:
                 with self._writing(), outputs.atomic(file) as part:

@@ -44,7 +44,9 @@ def of_mask(asset: Asset) -> Content:
 
 def _identify(pixels: np.ndarray, extra: str) -> tuple[str, int, bool]:
     """Of the eight ways up, takes the one whose sums along rows and columns sort first."""
-    values = pixels[..., 0] if pixels.dtype.kind != "f" else np.nan_to_num(pixels[..., 0]) // 2**-10
+    values = pixels[..., 0]
+    if values.dtype.kind == "f":  # whole numbers add up to the same in any order
+        values = np.nan_to_num(values.astype(np.float64)).clip(-1e6, 1e6) // 2**-10
     rows, columns = (values.sum(axis, dtype=np.float64) for axis in (1, 0))
 
     def sums(orientation: int) -> bytes:

@@ -4,6 +4,7 @@ import fnmatch
 import glob
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from tada_jax.data import listing
 from tada_jax.data.assets import File
@@ -12,18 +13,26 @@ from tada_jax.errors import UserError
 from tada_jax.names import fold
 from tada_jax.outputs import is_our_picture
 
-Job = tuple[File, list[Path]]  # an input and its outputs
+
+class Job(NamedTuple):
+    file: File
+    name: str  # its path below the folder that holds all the images
+    paths: dict[str, Path]  # its outputs, by their endings
+
+    @property
+    def stem(self) -> str:
+        return os.path.splitext(self.name)[0]
 
 
-def list_jobs(images: Path, out: Path, suffixes: list[str]) -> list[Job]:
+def list_jobs(images: Path, out: Path, endings: list[str]) -> list[Job]:
     """Each input with its outputs, which keep its name and subfolder."""
-    files, owners = _find(images), dict[str, File]()
-    jobs = [(file, [out / f"{name}{suffix}.png" for suffix in suffixes]) for name, file in files]
-    for file, paths in jobs:
-        for path in paths:
-            if (other := owners.setdefault(fold(str(path)), file)) != file:
+    jobs, owners = [Job(file, name, {}) for name, file in _find(images)], dict[str, File]()
+    for job in jobs:
+        for ending in endings:
+            path = job.paths[ending] = out / f"{job.stem}{ending}"
+            if (other := owners.setdefault(fold(str(path)), job.file)) != job.file:
                 raise UserError(
-                    f"{other.place} and {file.place} would both be written to {path}. "
+                    f"{other.place} and {job.file.place} would both be written to {path}. "
                     "Rename one, or give a pattern such as 'photos/**/*.jpg'."
                 )
     return jobs
@@ -47,4 +56,4 @@ def _find(images: Path) -> list[tuple[str, File]]:
         raise UserError(
             f"{images} has no picture, other than predicted masks. Of a video, save the frames."
         )
-    return [(str(path.relative_to(root).with_suffix("")), File(str(path))) for path in paths]
+    return [(path.relative_to(root).as_posix(), File(str(path))) for path in paths]

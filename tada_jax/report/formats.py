@@ -15,7 +15,7 @@ _LATEX |= {"[": "{[}", "*": "{*}"}  # after a row's \\, they would be its option
 def each(rows: Rows) -> dict[str, str]:
     """By file extension. The first row is the header, and the first column names the rows."""
     rows = [[" ".join(cell.split()) for cell in row] for row in rows]
-    return {".md": _markdown(rows), ".csv": _csv(rows), ".tex": _latex(rows)}
+    return {".md": _markdown(rows), ".csv": as_csv(rows), ".tex": _latex(rows)}
 
 
 def _markdown(rows: Rows) -> str:
@@ -24,7 +24,7 @@ def _markdown(rows: Rows) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *body))
 
 
-def _csv(rows: Rows) -> str:
+def as_csv(rows: Rows) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     file = io.StringIO()
     safe = ([re.sub(r"^(?=[-=+@])", "'", cell) for cell in row] for row in rows)

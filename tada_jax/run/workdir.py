@@ -106,7 +106,8 @@ class Workdir:
     def taxonomy(self) -> Taxonomy:
         fields = self.read("classes.json")
         rows = {key: tuple(map(tuple, fields[key])) for key in ("candidates", "colours")}
-        return Taxonomy(tuple(fields["source"]), tuple(fields["target"]), **rows)
+        names = tuple(fields["source"]), tuple(fields["target"])
+        return Taxonomy(*names, rows["candidates"], rows["colours"], fields.get("background"))
 
     def task(self, settings: Settings) -> task_file.Task:
         """The task that `settings` name, if its target classes are still the run's."""

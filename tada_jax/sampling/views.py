@@ -140,11 +140,8 @@ class Viewer:
         one is mirrored."""
         image = order.image.load()
         shape = np.array(image.shape[:2])
-        labels = functools.reduce(
-            np.minimum,
-            (entry.load() for entry in order.labels),
-            np.full(shape, UNLABELLED, np.uint8),
-        )
+        marks = [entry.load() for entry in order.labels] or [np.full(shape, UNLABELLED, np.uint8)]
+        labels = functools.reduce(np.minimum, marks)
         grid = (
             (SOURCE_WINDOW,) * 2 if small else tiles.tile_shape(image.shape, self.tile, self.stride)
         )

@@ -1,4 +1,4 @@
-"""A description's `classes`, `ignore`, `merge` and `drop`."""
+"""A description's `classes`, `ignore`, `merge`, `drop` and `background`."""
 
 import dataclasses
 import re
@@ -75,6 +75,10 @@ def parse(fields: dict[str, Any], place: str, problems: Problems) -> Classes:
         indices = dict(encoding.values)  # after merging and dropping
         names = tuple((name, indices[value.number]) for name, value in by_name.items())
         encoding = dataclasses.replace(encoding, no_data=tuple(no_data), names=names)
+    if "background" in fields and values:
+        with problems.caught(f"{place}.background"):
+            index = index_of(yaml_file.text(fields["background"]), values)
+            encoding = dataclasses.replace(encoding, background=index)
     rgb = [colours.get(name) for name in values]
     return Classes(
         tuple(values),

@@ -12,12 +12,12 @@ from tada_jax.data.examples import Example
 from tada_jax.data.tfds import TfdsSplit
 from tada_jax.errors import Problems, UserError
 from tada_jax.names import index_of
-from tada_jax.task import classes, yaml_file
+from tada_jax.task import annotation_files, class_lists, classes, yaml_file
 from tada_jax.task.folders import FolderSplit
 
 SPLITS = ("train", "val", "test", "labelled")
 KEYS: tuple[str, ...] = ("use", "root", "download", "tfds", "scenes", *SPLITS)
-KEYS += ("bands", "classes", "ignore", "channel", "colours", "merge", "drop")
+KEYS += ("bands", "classes", "ignore", "channel", "colours", "merge", "drop", "background")
 
 Split = FolderSplit | TfdsSplit | scenes.SceneSplit
 
@@ -63,8 +63,13 @@ class Domain:
 NO_SOURCE = Domain("source", Path(), "", {}, classes.Classes((), (), Encoding((), False), True))
 
 
-def parse(value: Any, role: str, file: Path, data_root: Path | None, problems: Problems) -> Domain:
-    """Reads the description under `role` in the task `file`. Mistakes go to `problems`."""
+def parse(
+    value: Any, role: str, file: Path, data_root: Path | None, problems: Problems, shots: Any = None
+) -> Domain:
+    """Reads the description under `role` in the task `file`. Mistakes go to `problems`.
+
+    `shots` is the pattern of the shots' labels, which may name classes too.
+    """
     place = f"{file}: {role}"
     fields = _fields(value, place, (file,), data_root, problems)
     root = fields.get("root", data_root or file.parent)
@@ -75,6 +80,8 @@ def parse(value: Any, role: str, file: Path, data_root: Path | None, problems: P
                 splits[name] = _split(fields, name, root, f"{place}.{name}", problems)
     if "train" not in fields:
         problems.add(f"{place}: `train` is missing. Add, for example, train: {{images: photos/*}}")
+    patterns = [shots, *(own.labels for own in splits.values() if isinstance(own, FolderSplit))]
+    fields["classes"] = _listed(fields, root, [own for own in patterns if isinstance(own, str)])
     download = str(fields.get("download", ""))
     bands: tuple[int, ...] = ()
     with problems.caught(f"{place}.bands"):
@@ -85,6 +92,18 @@ def parse(value: Any, role: str, file: Path, data_root: Path | None, problems: P
     return Domain(
         role, root, download, splits, classes.parse(fields, place, problems), Reading(bands)
     )
+
+
+def _listed(fields: dict[str, Any], root: Path, patterns: list[str]) -> Any:
+    """`classes`, from wherever the description has them."""
+    given = fields.get("classes", "")
+    background = yaml_file.text(fields["background"]) if "background" in fields else None
+    if given and isinstance(given, str):
+        return class_lists.from_file(root / yaml_file.path(given), background)
+    if given or not (drawn := list(filter(annotation_files.are_named_by, patterns))):
+        return given
+    documents = (doc for own in drawn for doc in annotation_files.read(root, own).values())
+    return class_lists.from_annotations(documents, background)
 
 
 def _fields(

@@ -1,24 +1,20 @@
-"""Splits that are folders of files, found and paired by patterns such as `train/*_mask.png`."""
+"""Splits that are folders of images, with masks or annotation files."""
 
 import dataclasses
-import os
 import re
 from pathlib import Path
 
-from tada_jax.data import listing
-from tada_jax.data.annotations.decoders import Decoder
+from tada_jax.data.annotations.decoders import Encoding
 from tada_jax.data.annotations.masks import Mask
 from tada_jax.data.assets import File
 from tada_jax.data.examples import Example
-from tada_jax.data.formats import EXTENSIONS
-from tada_jax.errors import Problems, UserError, some, suggest
+from tada_jax.errors import Problems, UserError, some
 from tada_jax.names import fold
 from tada_jax.outputs import is_our_picture
-from tada_jax.task import yaml_file
+from tada_jax.task import annotation_files
+from tada_jax.task.patterns import Names, find
 
-_EXTENSION = re.compile(rf"\.({'|'.join(EXTENSIONS)})$", re.IGNORECASE)
 _MASK_NAME = re.compile(r"(.+)[-_. ](masks?|labels?|labelids|gt|seg|annotation)", re.IGNORECASE)
-_SPELLINGS = {"jpg": "jpe?g", "jpeg": "jpe?g", "tif": "tiff?", "tiff": "tiff?"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,13 +32,16 @@ class FolderSplit:
     def has_labels(self) -> bool:
         return self.labels is not None
 
-    def examples(self, decoder: Decoder | None) -> list[Example]:
+    def examples(self, decoder: Encoding | None) -> list[Example]:
         """In order of name. Without a `decoder`, the labels are not looked for."""
-        images = find(self.root, self.images, but_not=self.labels)
+        drawn = annotation_files.are_named_by(self.labels)
+        images = find(self.root, self.images, but_not=None if drawn else self.labels)
         images = {name: file for name, file in images.items() if not _is_mask(name, images)}
         chosen = self._narrow(images)
         if decoder is None or self.labels is None:
             return [Example(name, file) for name, file in chosen.items()]
+        if drawn:
+            return self._annotated(images, chosen, self.labels, decoder)
 
         masks = {
             fold(name): file for name, file in find(self.root, self.labels, self.images).items()
@@ -73,6 +72,17 @@ class FolderSplit:
             Example(name, file, Mask(masks[fold(name)], decoder)) for name, file in chosen.items()
         ]
 
+    def _annotated(
+        self, images: dict[str, File], chosen: dict[str, File], labels: str, encoding: Encoding
+    ) -> list[Example]:
+        """An image that nobody has annotated is left out."""
+        every = [Example(*item) for item in images.items()]
+        drawings = annotation_files.pair(self.root, labels, every, encoding)
+        found = [dataclasses.replace(every[i], annotation=own) for i, own in drawings.items()]
+        if not (found := [example for example in found if example.name in chosen]):
+            raise UserError(f"'{labels}' annotates none of the images '{self.images}'.")
+        return found
+
     def _narrow(self, images: dict[str, File]) -> dict[str, File]:
         if not (self.first or self.last or self.listed):
             return images
@@ -91,110 +101,7 @@ class FolderSplit:
         return {names[i]: images[names[i]] for i in sorted(kept)}
 
 
-class Names:
-    """Finds an example by its name or by the end of its path, with or without the extension."""
-
-    def __init__(self, examples: list[Example]) -> None:
-        self._exact = {fold(example.name): i for i, example in enumerate(examples)}
-        self._by_stem: dict[str, list[tuple[str, int]]] = {}
-        for i, example in enumerate(examples):
-            place = fold(_EXTENSION.sub("", example.image.place)).replace("\\", "/")
-            self._by_stem.setdefault(place.rpartition("/")[2], []).append((place, i))
-
-    def of(self, name: str) -> int:
-        if (index := self.get(name)) is None:
-            raise UserError(f"there is no image '{name}'. {suggest(name, self._exact)}")
-        return index
-
-    def of_line(self, line: str) -> int:
-        """A line of a split's list, which may go on to name the mask or give a number."""
-        firsts = (line[: gap.start()] for gap in re.finditer(r"[\s,;]+", line))
-        found = (self.get(name.strip().strip('"')) for name in (line, *firsts) if name.strip())
-        index = next((index for index in found if index is not None), None)
-        return self.of(line) if index is None else index
-
-    def get(self, name: str) -> int | None:
-        whole = fold(name).replace("\\", "/").removeprefix("./").lstrip("/")
-        for key in (whole, _EXTENSION.sub("", whole)):
-            if key in self._exact:
-                return self._exact[key]
-            options = self._by_stem.get(key.rpartition("/")[2], [])
-            matches = [i for place, i in options if f"/{place}".endswith(f"/{key}")]
-            if len(matches) > 1:
-                raise UserError(f"{len(matches)} images are called '{name}'. Add the subfolder.")
-            if matches:
-                return matches[0]
-        return None
-
-
-def find(root: Path, pattern: str, but_not: str | None = None) -> dict[str, File]:
-    """The pictures that match `pattern`, by what its stars match, in natural order.
-
-    Files that also match a more specific pattern `but_not` are left out, so images and their
-    masks may share a folder.
-    """
-    if pattern.lower().endswith((".json", ".xml", ".txt")):
-        raise UserError(
-            f"'{pattern}' names annotation files, such as COCO's JSON, which are not read. "
-            "Export them as PNG masks."
-        )
-    full = _normalise(root, pattern)
-    matcher = _matcher(full)
-    other = _normalise(root, but_not) if but_not else ""
-    excluded = _matcher(other) if len(other) > len(full) else None
-    found: dict[str, tuple[str, File]] = {}
-    for entry in listing.entries(listing.literal(os.path.dirname(full))):
-        path = entry.path.replace(os.sep, "/")
-        if not (match := matcher.fullmatch(path)) or (excluded and excluded.fullmatch(path)):
-            continue
-        if not entry.is_file():
-            raise UserError(f"{path} is a broken link or a folder.")
-        name = "/".join(part.strip("/") for part in match.groups() if part)
-        twin = found.setdefault(fold(name), (name, File(path)))[1]
-        if twin.place == path or is_our_picture(path):  # a mask predicted beside its image
-            continue
-        if not is_our_picture(twin.place):
-            raise UserError(
-                f"{twin.place} and {path} have the same name. Remove one, or end the pattern "
-                f"'{pattern}' with the extension you mean."
-            )
-        found[fold(name)] = name, File(path)
-    if not found:
-        raise UserError(
-            f"no picture matches {full}. {_why_empty(Path(full.split('*')[0] + '_').parent)}"
-        )
-    return dict(sorted(found.values(), key=lambda item: _natural(item[0])))
-
-
 def _is_mask(name: str, images: dict[str, File]) -> bool:
     """Whether it is a NAME_mask.png, or the like, beside NAME. A mask is never a JPEG."""
     match = _MASK_NAME.fullmatch(name)
     return bool(match and match[1] in images) and not re.search(r"(?i)\.jpe?g$", images[name].place)
-
-
-def _normalise(root: Path, pattern: str) -> str:
-    path = Path(os.path.abspath(root / yaml_file.path(pattern)))
-    return (path if "*" in pattern and path.name != "**" else path / "*").as_posix()
-
-
-def _matcher(pattern: str) -> re.Pattern[str]:
-    extensions = "|".join(EXTENSIONS)
-    if given := _EXTENSION.search(pattern):
-        pattern, extensions = pattern[: given.start()], _SPELLINGS.get(given[1].lower(), given[1])
-    body = re.escape(pattern.removesuffix(".*"))
-    body = body.replace(r"\*\*/", "((?:[^/]+/){0,})").replace(r"\*", "([^/]*)")
-    return re.compile(rf"{body}\.(?:{extensions})", re.IGNORECASE)
-
-
-def _natural(name: str) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name) + "\0" + name
-
-
-def _why_empty(folder: Path) -> str:
-    if folder.is_dir():
-        names = sorted(entry.name + "/" * entry.is_dir() for entry in folder.iterdir())
-        return f"{folder} holds {some(names) or 'nothing'}. Use **/* to look in subfolders."
-    while not folder.parent.is_dir():
-        folder = folder.parent
-    beside = [entry.name for entry in folder.parent.iterdir() if entry.is_dir()]
-    return f"There is no folder {folder}. {suggest(folder.name, beside) if beside else ''}".strip()

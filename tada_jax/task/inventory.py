@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Sequence
 
 from tada_jax.data.annotations.base import Annotation
+from tada_jax.data.annotations.drawings import Drawing
 from tada_jax.data.cache import Cache
 from tada_jax.data.contents import Content, Contents, of_image
 from tada_jax.data.examples import Example
@@ -74,7 +75,7 @@ def _of_annotation(annotation: Annotation) -> Content:
 def fingerprints(task: Task, inventory: Inventory) -> dict[str, str]:
     """Digests that tell other training data from the same data in another place or format."""
     domains, contents = (task.source, task.target), inventory.contents
-    parts = {
+    parts: dict[str, object] = {
         "label values": [sorted(domain.classes.encoding.values) for domain in domains],
         "bands": [domain.reading.bands for domain in domains],
         "source images or labels": summary(inventory.source, contents),
@@ -82,6 +83,11 @@ def fingerprints(task: Task, inventory: Inventory) -> dict[str, str]:
         "shots' images or masks": summary(inventory.shot_examples, contents),
         "incomplete classes": sorted(task.shots.incomplete),
     }
+    # Drawings go by their labels' names, which `merge` may move to another class.
+    if any(isinstance(example.annotation, Drawing) for example in inventory.training):
+        parts["drawn classes"] = [
+            (d.classes.encoding.names, d.classes.encoding.background) for d in domains
+        ]
     return {name: digest(part) for name, part in parts.items()}
 
 

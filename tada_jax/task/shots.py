@@ -15,7 +15,7 @@ from tada_jax.data.cache import Cache
 from tada_jax.data.examples import Example
 from tada_jax.errors import FileError, Problems, UserError
 from tada_jax.names import fold, index_of
-from tada_jax.task import folders, yaml_file
+from tada_jax.task import annotation_files, patterns, yaml_file
 from tada_jax.task.description import Domain
 from tada_jax.taxonomy import UNLABELLED, Taxonomy
 
@@ -122,12 +122,15 @@ class Chooser:
                 shots += self._drawn()
         images = {example.image for example in labelled}
         shots = [shot for shot in shots if shot.example.image not in images] + whole
+        shots = list(map(self._with_incomplete, shots))
         if len(problems.found) == known_problems:
             self._find_lacking(shots, problems)
-        return list(map(self._with_incomplete, shots)), list(dict.fromkeys(labelled))
+        return shots, list(dict.fromkeys(labelled))
 
     def _find_lacking(self, shots: list[Shot], problems: Problems) -> None:
         served, taxonomy = {shot.focus for shot in shots}, self.taxonomy
+        if taxonomy.background is not None and any(shot.is_complete for shot in shots):
+            served.add(taxonomy.background)  # it is what those leave unmarked
         names = (f"'{taxonomy.target[c]}'" for c in taxonomy.inconsistent if c not in served)
         if (lacking := ", ".join(names)) and self.section.whole:  # the luck of the draw
             log.info(f"No labelled image shows {lacking}.")
@@ -139,11 +142,13 @@ class Chooser:
 
     def _with_incomplete(self, shot: Shot) -> Shot:
         incomplete = shot.annotation.incomplete | self.section.incomplete
+        if self.taxonomy.background is not None and not shot.whole:  # it need not be drawn
+            incomplete |= {self.taxonomy.background}
         annotation = dataclasses.replace(shot.annotation, incomplete=incomplete)
         example = dataclasses.replace(shot.example, annotation=annotation)
         return dataclasses.replace(shot, example=example)
 
-    def _attach(self, names: folders.Names, name: str, annotation: Annotation) -> Example:
+    def _attach(self, names: patterns.Names, name: str, annotation: Annotation) -> Example:
         if (index := names.get(name)) is None:
             reason = (
                 f"must be named after an image of target.train, such as {self.pool[0].name}.png."
@@ -152,8 +157,8 @@ class Chooser:
         return dataclasses.replace(self.pool[index], annotation=annotation)
 
     def _from_masks(self, root: Path, problems: Problems) -> list[Shot]:
-        shots, names = [], folders.Names(self.pool)
-        for path, file in folders.find(root, "**/*").items():
+        shots, names = [], patterns.Names(self.pool)
+        for path, file in patterns.find(root, "**/*").items():
             folder, _, name = path.partition("/")
             with problems.caught("shots.masks"):
                 if not name:
@@ -163,9 +168,13 @@ class Chooser:
         return shots
 
     def _from_labels(self, pattern: str) -> list[Shot]:
-        files, names = folders.find(self.target.root, pattern), folders.Names(self.pool)
         encoding = dataclasses.replace(self.target.classes.encoding, partial=True)
-        marked = [self._attach(names, name, Mask(file, encoding)) for name, file in files.items()]
+        if annotation_files.are_named_by(pattern):
+            drawn = annotation_files.pair(self.target.root, pattern, self.pool, encoding)
+            marked = [dataclasses.replace(self.pool[i], annotation=own) for i, own in drawn.items()]
+        else:
+            files, names = patterns.find(self.target.root, pattern), patterns.Names(self.pool)
+            marked = [self._attach(names, name, Mask(f, encoding)) for name, f in files.items()]
         return self._one_for_each_class(marked, whole=False)
 
     def _one_for_each_class(self, examples: list[Example], whole: bool) -> list[Shot]:
@@ -196,7 +205,7 @@ class Chooser:
         """The listed ones among the `given` shots, and the rest from the training labels."""
         at_hand = {(shot.focus, shot.example.name): shot for shot in given}
         images = list({e.name: e for e in (*(s.example for s in given), *self.pool)}.values())
-        names, wanted = folders.Names(images), []
+        names, wanted = patterns.Names(images), []
         for title, listed in yaml_file.mapping(yaml_file.read(file)).items():
             focus = index_of(title, self.taxonomy.target)
             wanted += [(focus, images[names.of(name)].name) for name in yaml_file.texts(listed)]

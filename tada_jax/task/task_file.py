@@ -46,7 +46,10 @@ def parse(name: str, data_root: str, problems: Problems) -> Task:
     keys = ("source", "target", "map", "shots", "means")
     fields = yaml_file.section(yaml_file.read(file), keys, str(file), problems)
     root = Path(data_root).expanduser().absolute() if data_root else None
-    domains = []
+    domains, given = [], fields.get("shots")
+    labels = (
+        {fold(k): v for k, v in given.items()}.get("labels") if isinstance(given, dict) else None
+    )
     for role in ("source", "target"):
         with problems.caught(f"{file}: {role}"):
             if role == "source" and role not in fields:
@@ -54,13 +57,15 @@ def parse(name: str, data_root: str, problems: Problems) -> Task:
             elif role not in fields:
                 raise UserError("is missing.")
             else:
-                domains.append(description.parse(fields[role], role, file, root, problems))
+                own = labels if role == "target" else None
+                domains.append(description.parse(fields[role], role, file, root, problems, own))
     if len(domains) < 2 or not all(d.classes.names or d is description.NO_SOURCE for d in domains):
-        problems.add(f"{file}: a task needs a target, and the classes of each data set.")
+        if len(domains) == 2 or not problems.found:
+            problems.add(f"{file}: a task needs a target, and the classes of each data set.")
         problems.raise_any()
     source, target = domains
     if len(target.classes.names) == 1:
-        problems.add(f"{file}: the target needs two classes or more. Is the background missing?")
+        problems.add(f"{file}: the target needs two classes or more. Is its `background` missing?")
 
     taxonomy = _taxonomy(fields.get("map") or {}, source, target, f"{file}: map", problems)
     shots = ShotSection.parse(fields.get("shots") or {}, target, f"{file}: shots", problems)
@@ -98,4 +103,6 @@ def _taxonomy(
                 f"Add `{name}: [its target classes]`, or `{name}: []` to leave its pixels out."
             )
     rows = tuple(tuple(candidates.get(index, ())) for index in range(len(sources)))
-    return Taxonomy(sources, targets, rows, target.classes.colours)
+    return Taxonomy(
+        sources, targets, rows, target.classes.colours, target.classes.encoding.background
+    )

@@ -9,7 +9,7 @@ from tada_jax.data import sizes
 from tada_jax.data.assets import Asset
 from tada_jax.data.contents import Content
 from tada_jax.data.sizes import Size
-from tada_jax.taxonomy import UNLABELLED
+from tada_jax.taxonomy import PADDING, UNLABELLED
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -52,6 +52,7 @@ class Annotation(abc.ABC):
         """
         labels = self.rasterise(image)
         if self.table is not None:
-            labels = np.array([*self.table, UNLABELLED], np.uint8).take(labels, mode="clip")
+            rest = [UNLABELLED] * (PADDING - len(self.table))
+            labels = np.array([*self.table, *rest, PADDING], np.uint8)[labels]
         resize = sizes.resize_marks if keep_marks else sizes.resize_labels
         return resize(labels, size) if size else labels

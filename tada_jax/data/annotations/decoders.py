@@ -40,7 +40,8 @@ class Encoding(Decoder):
         channel: The channel that holds the id, where the others hold something else.
         partial: The masks are painted only in part, so what is transparent has no label.
         no_data: Ignored numbers that are not ids, such as -9999. NaN is always one.
-        names: Pairs of a class's name and its index, for masks that bring their own key.
+        names: Pairs of a class's name and its index, for drawings and masks with their own key.
+        background: The class of what a drawing leaves undrawn.
     """
 
     values: tuple[tuple[int, int], ...]
@@ -49,6 +50,7 @@ class Encoding(Decoder):
     partial: bool = False
     no_data: tuple[float, ...] = ()
     names: tuple[tuple[str, int], ...] = ()
+    background: int | None = None
 
     @property
     def first_values(self) -> list[int] | list[list[int]]:
@@ -100,7 +102,7 @@ class Encoding(Decoder):
             return cv2.LUT(np.ascontiguousarray(values), self._table[:256])
         if self.by_colour or values.dtype == np.uint16:
             return self._table.take(values)
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             is_id = (values >= 0) & (values <= 65535.0) & (values % 1 == 0)
         labels = self._table[np.where(is_id, values, 0).astype(np.uint16)]
         labels[~is_id] = UNLISTED
