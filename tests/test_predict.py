@@ -8,7 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 from PIL import Image
-from scipy import special
+from scipy import ndimage, special
 from trees import PROGRAM, save
 
 import tada_jax
@@ -198,4 +198,20 @@ def test_an_absent_class_is_left_out_of_the_means():
     matrix = np.array([[3, 1, 0, 0], [0, 2, 0, 2], [0, 0, 0, 0], [0, 0, 0, 0]])
     found = scores.scores(matrix, taxonomy, {})
     assert found["iou"] == {"a": 75, "b": 40, "c": None, "d": 0}
+    assert found["precision"] == {"a": 100, "b": pytest.approx(200 / 3), "c": None, "d": 0}
+    assert found["recall"] == {"a": 75, "b": 50, "c": None, "d": None}
     assert (found["miou"], found["miou_inconsistent"]) == (pytest.approx(115 / 3), 20)
+
+
+def test_the_boundary_score_counts_the_pixels_beside_an_outline(trained):
+    farm, workdir = trained
+    truth = np.stack([farm.read(f"new/val_labels/{i}.png") for i in range(2)])
+    masks = np.stack([Predictor.load(workdir)(farm.root / f"new/val/{i}.png") for i in range(2)])
+    near = (ndimage.generic_filter(truth, np.ptp, (1, 3, 3)) > 0) & (truth != 255)
+    masks, truth = masks[near], truth[near]
+    each = [
+        ((masks == c) & (truth == c)).sum() / ((masks == c) | (truth == c)).sum() for c in range(4)
+    ]
+    results = json.loads((workdir / "results.json").read_text())
+    assert results["boundary_miou"] == pytest.approx(100 * np.mean(each))
+    assert results["boundary_miou"] < results["miou"]

@@ -4,11 +4,12 @@ import csv
 import json
 import shutil
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
 from tada_jax import cli
-from tada_jax.report import formats
+from tada_jax.report import formats, pictures
 
 HOSTILE = "=1+<img src=x onerror=alert(1)>|*b*_&{{x}}\\%"
 
@@ -50,9 +51,10 @@ def test_two_runs_side_by_side_wide_and_narrow(trained, farm, tmp_path, browser)
     assert page.locator(".confusion").first.locator("td").count() == 16
     assert page.locator(".chart").first.locator("polyline").count() == 2
     assert page.locator(".tsne").first.locator("circle").count() > 100
+    assert page.locator(".precision td").nth(1).inner_text() == f"{results['recall']['soil']:.1f}"
     best = max(results["images"], key=results["images"].get)
     assert page.locator("figcaption").first.inner_text().startswith(f"{best}, mIoU")
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [320] * 12
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [720] * 16
     for width in (1280, 360):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") == width
@@ -96,3 +98,9 @@ def test_names_stay_text_in_every_table():
         r"\{\{x\}\}\textbackslash{}\% \\",
         r"{[}a](b) \# c & 1.5 \\",
     ]
+
+
+def test_the_error_map_marks_only_wrong_labelled_pixels():
+    truth, predicted = np.uint8([[0, 1, 254]]), np.uint8([[0, 0, 1]])
+    drawn = pictures.errors(np.full((1, 3, 3), 100, np.uint8), truth, predicted, 2)
+    assert drawn.tolist() == [[[177] * 3, pictures.WRONG.tolist(), [177] * 3]]

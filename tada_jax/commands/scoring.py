@@ -50,12 +50,13 @@ class Scorer:
     def score(self, predictor: Predictor, only: Collection[int] | None = None) -> Results:
         """`only` lists the classes that the labels can show, if that is not all."""
         classes, each = len(predictor.classes), {}
-        total = np.zeros((classes, classes), np.int64)
+        total = np.zeros((2, classes, classes), np.int64)
         matrices = scores.confusions(predictor, self._images, self._labels)
-        for example, matrix in zip(self._examples, matrices):
-            total += matrix
-            each[example.name] = scores.mean(scores.iou(matrix, only))
-        overall = scores.scores(total, predictor.taxonomy, self._task.means, only)
+        for example, both in zip(self._examples, matrices):
+            total += both
+            each[example.name] = scores.mean(scores.iou(both[0], only))
+        overall = scores.scores(total[0], predictor.taxonomy, self._task.means, only)
+        overall["boundary_miou"] = scores.mean(scores.iou(total[1], only))
         return {"step": predictor.step} | overall | {"images": each}
 
     def score_and_save(self, run: Workdir, others: Sequence[str]) -> Results:

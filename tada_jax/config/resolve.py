@@ -71,6 +71,7 @@ def resolve(
         "data.source_range": lambda: task.source.reading.range,
         "data.target_range": lambda: task.target.reading.range,
         "data.cells": lambda: budget.cells or AUTO,
+        "log_every": lambda: min(100, max(1, values["steps"] // 40)),
         "checkpoint_every": lambda: min(5000, max(100, values["steps"] // 5)),
         "keep_checkpoints": lambda: 2,
     }

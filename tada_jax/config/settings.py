@@ -94,7 +94,7 @@ class Settings:
     steps: Annotated[Count, AUTOMATIC] = 250_000
     seed: Annotated[int, Bounds(lambda v: 0 <= v < 2**32, "from 0 to 2^32 - 1")] = 0
     batch: Annotated[Count, AUTOMATIC] = AUTO
-    log_every: Annotated[Count, MAY_CHANGE] = 100
+    log_every: Annotated[Count, AUTOMATIC, MAY_CHANGE] = AUTO
     checkpoint_every: Annotated[Count, AUTOMATIC, MAY_CHANGE] = AUTO
     keep_checkpoints: Annotated[Count, AUTOMATIC, MAY_CHANGE] = AUTO
     profile: Annotated[tuple[int, ...], STEPS, MAY_CHANGE] = ()

@@ -13,6 +13,20 @@ from tada_jax.taxonomy import Taxonomy
 
 MOST_POINTS = 200  # of one stage's curve
 RUN_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+TITLES = {  # of the curves whose logged names do not explain them
+    "loss": "Total loss",
+    "source": "Loss on the source",
+    "labelled": "Loss on labelled target images",
+    "supervised": "Loss on labelled pixels",
+    "marked": "Loss on the shots' marked pixels",
+    "unmarked": "Loss on their other pixels",
+    "dice": "Lack of overlap with the shots",
+    "mixed": "Loss on mixed images",
+    "pseudo": "Loss against its own labels",
+    "self_training": "Loss against its own labels",
+    "confident_share": "Unlabelled pixels that it is sure of",
+    "steps_per_second": "Steps a second",
+}
 
 
 class Chart(NamedTuple):
@@ -73,7 +87,13 @@ def _chart(name: str, runs: list[Run]) -> Chart:
         pairs = [f"{a:.1f},{b:.1f}" for a, b in zip(x, y)]
         return " ".join([pairs[0], *pairs])  # so that a single point shows as a dot
 
-    return Chart(name, steps, low, high, [(index, line(points)) for index, points in curves])
+    return Chart(
+        TITLES.get(name, f"Loss: {name.replace('_', ' ')}"),
+        steps,
+        low,
+        high,
+        [(index, line(points)) for index, points in curves],
+    )
 
 
 def _unusual(method: dict[str, Any]) -> list[str]:
@@ -93,6 +113,7 @@ def _in_square(points: np.ndarray) -> list[list[float]]:
     return (100 * scaled.astype(float)).round(1).tolist()
 
 
-def _data_url(picture: np.ndarray, kind: str) -> str:
-    content = cv2.imencode(f".{kind}", picture[..., ::-1])[1]
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+def _data_url(picture: np.ndarray) -> str:
+    sharp = [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
+    content = cv2.imencode(".jpg", picture[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 85, *sharp])[1]
+    return f"data:image/jpeg;base64,{base64.b64encode(content).decode()}"

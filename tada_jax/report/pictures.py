@@ -15,14 +15,15 @@ TILE = 320
 GAP = 6
 LINE = 20
 TEXT = 13
+WRONG = np.array([215, 25, 28], np.uint8)
 
 Tile = tuple[str, np.ndarray]  # a caption and an RGB picture
 
 
-def thumbnail(pixels: np.ndarray) -> np.ndarray:
-    """An image or a label map with its longer side at TILE."""
+def thumbnail(pixels: np.ndarray, longer: int = TILE) -> np.ndarray:
+    """An image or a label map with its `longer` side at so many pixels."""
     height, width = (
-        max(1, round(side * TILE / max(pixels.shape[:2]))) for side in pixels.shape[:2]
+        max(1, round(side * longer / max(pixels.shape[:2]))) for side in pixels.shape[:2]
     )
     return (sizes.resize_image if pixels.ndim == 3 else sizes.resize_labels)(
         pixels, (width, height)
@@ -39,6 +40,12 @@ def overlay(image: np.ndarray, labels: np.ndarray, colours: tuple[Colour, ...]) 
     """A tinted thumbnail."""
     image = thumbnail(image)
     return tint(image, sizes.resize_marks(labels, (image.shape[1], image.shape[0])), colours)
+
+
+def errors(image: np.ndarray, truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """The image in pale grey, and red wherever a labelled pixel is predicted wrongly."""
+    pale = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)[..., None] // 2 + 127
+    return np.where(((truth != predicted) & (truth < classes))[..., None], WRONG, pale)
 
 
 def with_legend(

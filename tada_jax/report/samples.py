@@ -12,9 +12,9 @@ from tada_jax.data.examples import Example, evenly
 from tada_jax.inference.predictor import Predictor
 from tada_jax.report import pictures
 from tada_jax.run.workdir import Workdir
-from tada_jax.taxonomy import palette
 
 SHOWN = 3  # images at each end of the ranking
+SIDE = 720  # their longer one
 FEATURE_IMAGES = 16
 POINTS = 1200
 
@@ -46,13 +46,16 @@ def gather(workdir: Workdir, settings: Settings, scores: dict[str, float | None]
         galleries = {"Best images": ranked[::-1][:count], "Worst images": ranked[:count]}
 
     def show(example: Example) -> Shown:
-        image, colours = example.pixels(), palette(predictor.taxonomy.colours)
-        maps = {"truth": example.labels()} if labelled else {}
-        maps["prediction"] = predictor(image)
-        drawn = {caption: colours[pictures.thumbnail(labels)] for caption, labels in maps.items()}
-        return Shown(
-            example.name, scores.get(example.name), {"image": pictures.thumbnail(image)} | drawn
-        )
+        pixels, colours = example.pixels(), predictor.taxonomy.colours
+        image = pictures.thumbnail(pixels, SIDE)
+        size = image.shape[1], image.shape[0]
+        predicted = sizes.resize_labels(predictor(pixels), size)
+        drawn = {"image": image, "prediction": pictures.tint(image, predicted, colours)}
+        if labelled:
+            truth = example.labels(size)
+            drawn["errors"] = pictures.errors(image, truth, predicted, len(colours))
+            drawn["truth"] = pictures.tint(image, truth, colours)
+        return Shown(example.name, scores.get(example.name), drawn)
 
     shown = {title: list(map(show, chosen)) for title, chosen in galleries.items()}
     features, classes = _cells(predictor, evenly(examples, FEATURE_IMAGES))

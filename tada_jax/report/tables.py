@@ -28,6 +28,8 @@ def score_table(results: dict[str, Any], taxonomy: Taxonomy) -> str:
     rows += [("", "", ""), ("mIoU", percent(results["miou"]), "")]
     if taxonomy.inconsistent:
         rows.append(("mIoU, inconsistent (*)", percent(results["miou_inconsistent"]), ""))
+    if "boundary_miou" in results:  # a run that 0.1.0 scored lacks it
+        rows.append(("boundary score", percent(results["boundary_miou"]), ""))
     rows += [(f"mIoU, {title}", percent(value), "") for title, value in results["means"].items()]
     for name, own in results.get("stages", {}).items():
         rows.append((f"mIoU, stage {name}", percent(own["miou"]), ""))
