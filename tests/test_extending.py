@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import optax
 import pytest
-from trees import finish, start
+from trees import finish, logged, start
 
 import tada_jax
 from tada_jax import Predictor, Stage, UserError, cli, methods
@@ -28,7 +28,10 @@ class Bias(tada_jax.Method):
     streams = ("source",)
 
     def loss(self, networks, batch, key):
-        return tada_jax.Result({"bias": networks.student_params["head"]["bias"].sum()})
+        measures = {"crops": batch["source"].images.mean()}
+        for mentor in networks.mentor_variables:
+            measures["mentor"] = mentor["params"]["head"]["bias"].mean()
+        return tada_jax.Result({"bias": networks.student_params["head"]["bias"].sum()}, measures)
 
 
 class Chain(tada_jax.Plan):
@@ -37,11 +40,11 @@ class Chain(tada_jax.Plan):
         return [
             Stage("first", bias, share=0.25),
             Stage("continued", bias, share=0.25, rate=0.5, start="first"),
-            Stage("afresh", bias, share=0.25, rate=0.25),
+            Stage("afresh", bias, share=0.25, rate=0.25, mentors=("continued",)),
         ]
 
 
-def test_a_stage_has_its_own_start_rate_and_steps(farm, tmp_path):
+def test_a_stage_has_its_own_start_rate_steps_crops_and_mentors(farm, tmp_path):
     tada_jax.register("chain", Chain)
     farm.edit("  val: {images: val/*, labels: val_labels/*}\n", "")
     sgd = {"optimizer__name": "sgd", "optimizer__head_rate": 2, "optimizer__weight_decay": 0}
@@ -50,6 +53,26 @@ def test_a_stage_has_its_own_start_rate_and_steps(farm, tmp_path):
         predictor = Predictor.load(run, stage=stage)
         assert predictor.step == 1
         np.testing.assert_allclose(predictor.variables["params"]["head"]["bias"], expected)
+    rows = [logged(run / "stages" / stage)[0] for stage in ("first", "continued", "afresh")]
+    assert len({row["crops"] for row in rows}) == 3
+    assert rows[2]["mentor"] == -3
+
+
+def test_the_teacher_is_the_students_mean_and_frozen_blocks_stay(farm, tmp_path):
+    """Weight decay moves whatever is trained."""
+    tada_jax.register("bias", Bias)
+    farm.edit("  val: {images: val/*, labels: val_labels/*}\n", "")
+    settings = {"steps": 2, "checkpoint_every": 1, "model__frozen_share": 0.5}
+    run = farm.train(tmp_path / "run", "bias,dinov2_tiny", optimizer__weight_decay=1, **settings)
+    first, last, teacher = (
+        Predictor.load(run, **options).variables["params"]
+        for options in ({"step": 1}, {}, {"teacher": True})
+    )
+    biases = [own["head"]["bias"][0] for own in (first, last, teacher)]
+    assert biases[0] > biases[2] == pytest.approx((biases[0] + biases[1]) / 2)
+    for block, is_frozen in {"block_0": True, "block_1": False}.items():
+        before, after = (own["backbone"][block]["fc1"]["kernel"] for own in (first, last))
+        assert np.array_equal(before, after) == is_frozen
 
 
 OWN_FILE = """

@@ -18,7 +18,7 @@ from tada_jax.models.base import Logits
 from tada_jax.ops.guided import EPSILON, guided_upsample
 from tada_jax.sampling.feature_crops import FeatureCrops, FeatureStream
 from tada_jax.sampling.streams import Sampling
-from tada_jax.sampling.views import Viewer
+from tada_jax.sampling.views import View, Viewer
 from tada_jax.taxonomy import PADDING, UNLABELLED, Taxonomy
 
 NO_SOURCE = TASK[TASK.index("target:") :].replace("map:\n  plant: [crop, weed]\n", "")
@@ -66,6 +66,15 @@ def test_pixels_labels_and_features_stay_together_in_tiled_views(farm, stream):
     assert np.mean(agree) > 0.97
 
 
+def test_half_of_the_crops_are_placed_on_their_class():
+    labels = np.full((560, 560), UNLABELLED, np.uint8)
+    labels[300, 200] = 1
+    view = View(np.zeros((560, 560, 3), np.uint8), labels, np.array([False, True]))
+    stream = FeatureStream([(view, np.zeros((40, 40, 1)))], by_class=True)
+    crops = (stream.draw(np.random.default_rng(turn), turn, 28) for turn in range(200))
+    assert np.mean([(crop.labels == 1).any() for crop in crops]) == pytest.approx(0.5, abs=0.1)
+
+
 def test_the_terms_follow_their_formulas():
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 2, (2, 3, 4, 4)).astype("f")
@@ -82,7 +91,7 @@ def test_the_terms_follow_their_formulas():
     def decode(crops, noise=None, teacher=False):
         return Logits(*[jnp.asarray(taught if teacher else logits)] * 2)
 
-    taxonomy = Taxonomy(("a", "b"), ("x", "y", "z"), ((0,), (1, 2)))
+    taxonomy = Taxonomy(("a", "b"), ("x", "y", "z"), ((0,), (1, 2)), background=0)
     batch = jax.tree.map(
         jnp.asarray, {"shots": crops(shots), "source": crops(source), "target": crops(source)}
     )
@@ -102,6 +111,7 @@ def test_the_terms_follow_their_formulas():
     expected = {
         "marked": errors.mean() + 0.05 * (errors.sum((1, 2)) / (shots == 1).sum((1, 2))).mean(),
         "unmarked": -np.log(1 - p[0, 1])[shots[0] == UNLABELLED].sum() / shots.size,
+        "background": 0.1 * -np.log(p[0, 0])[shots[0] == UNLABELLED].sum() / shots.size,
         "dice": 0.5 * dice(p[0, 1][inside], shots[0][inside] == 1),
         "source": 0.5 * -np.log(np.where(source == 0, p[:, 0], 1 - p[:, 0]))[known].mean()
         + 0.25 * dice(p[:, 0][known], source[known] == 0),
@@ -150,6 +160,13 @@ def test_with_no_source_it_finds_lines_far_thinner_than_a_patch(tmp_path):
     settings |= {"data.target_size": "168,126", "data.crop": 42, "model.tile": 112}
     config = tada_jax.load_config("custom:tada_frozen,dinov2_tiny", settings)
     assert tada_jax.train(config, tmp_path / "run")["iou"]["crack"] > 75
+
+    # The head has measured the features, and so reads them with a mean near 0.
+    predictor = tada_jax.Predictor.load(tmp_path / "run")
+    tile = cv2.resize(cv2.imread(tmp_path / "val/3.png")[..., ::-1], (168, 126))[None, :, :98]
+    levels = jax.jit(lambda v: predictor.model.bind(v).levels(tile / 255))(predictor.variables)
+    head = predictor.variables["statistics"]["head"]
+    assert abs((levels - head["mean"]).mean((0, 1, 2))).mean() < 0.25 * abs(levels).mean()
     assert "Source classes" not in tada_jax.write_report(tmp_path / "run").read_text()
 
 

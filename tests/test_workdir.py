@@ -13,7 +13,8 @@ from trees import LEARNED, ROOT, Farm, assert_same_run, finish, logged, save, st
 
 import tada_jax
 from tada_jax import Predictor, outputs
-from tada_jax.config.settings import read
+from tada_jax.config.fields import Mark
+from tada_jax.config.settings import marked, read
 from tada_jax.errors import Problems
 from tada_jax.models import weights
 from tada_jax.run import migration
@@ -52,6 +53,12 @@ def test_another_run_is_refused_with_its_differences(trained, farm, spoil, setti
     with pytest.raises(SystemExit, match=f"another run: .*{message}"):
         farm.train(trained[1], **LEARNED | settings)
     assert stamps(trained[1]) == before
+
+
+def test_the_settings_that_may_change_on_resuming_are_the_documented_ones():
+    places = {"task", "data_root", "data.cache", "data.shot_list"}
+    records = {"log_every", "checkpoint_every", "keep_checkpoints", "profile", "data.score_size"}
+    assert set(marked(Mark.MAY_CHANGE)) == places | records | {"model.remat"}
 
 
 @pytest.mark.parametrize("name", ["config.json", "results.json"])
