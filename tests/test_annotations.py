@@ -166,6 +166,8 @@ def test_every_tool_gives_the_same_labels(tool, tmp_path):
     found = task(tmp_path, *FILES[tool], "background: soil, ")
     assert [name.lower() for name in found.taxonomy.target] == ["soil", "crop", "weed"]
     np.testing.assert_array_equal(labels_of(found), TRUTH)
+    found = task(tmp_path, *FILES[tool], "classes: [Background, crop, weed], ")
+    np.testing.assert_array_equal(labels_of(found), TRUTH)
     found = task(tmp_path, *FILES[tool], "classes: [weed, crop], ")
     np.testing.assert_array_equal(labels_of(found), np.uint8([UNLABELLED, 1, 0])[TRUTH])
 
@@ -263,6 +265,7 @@ def test_a_file_of_both_splits_pairs_by_folder_and_unannotated_images_are_left_o
             [[9, 8, 7], [0, 0, 0]],
         ),
         ("_classes.csv", "\ufeffPixel Value, Class\r\n3, wet crop\r\n0, background\r\n", [3, 0]),
+        ("a.CSV", '"Class";"Pixel Value"\n" wet crop";3\n;\nbackground;0', [3, 0]),
         ("class_names.txt", "__ignore__\nwet crop\n_background_\n\n", [0, 1]),
     ],
 )

@@ -22,10 +22,7 @@ def from_file(file: Path, background: str | None) -> Any:
         raise UserError(f"takes a list of classes or a UTF-8 file of them: {error}") from error
     lines = [line for line in lines if line and line != IGNORE and not line.startswith("#")]
     if file.suffix.lower() == ".csv":
-        rows = list(csv.reader(lines, skipinitialspace=True))
-        pairs = [(row[1], row[0].strip()) for row in rows if row[1:] and row[0].strip().isdecimal()]
-        if len(pairs) < max(1, len(rows) - 1):
-            raise UserError(f"{file} needs a header, then `value, name` on each line.")
+        pairs = _from_csv(file, lines)
     elif all(coloured := [re.fullmatch(r"(.+?):(\d+, *\d+, *\d+)(:.*)?", line) for line in lines]):
         pairs = [(match[1], match[2]) for match in coloured if match]
     else:
@@ -34,6 +31,20 @@ def from_file(file: Path, background: str | None) -> Any:
         raise UserError(f"{file} lists a class twice.")
     has_own = background is None or fold(background) in {fold(name) for name, _ in pairs}
     return {name if has_own or name not in HOLES else background: value for name, value in pairs}
+
+
+def _from_csv(file: Path, lines: list[str]) -> list[tuple[str, str]]:
+    delimiter = next((sign for sign in ";\t" if sign in "".join(lines[:1])), ",")
+    cells = (
+        [cell.strip() for cell in row]
+        for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    )
+    header, *rows = [row for row in cells if any(row)] or [[]]
+    named = [dict(zip(map(fold, header), row)) for row in rows]
+    pairs = [(row.get("class", ""), row.get("pixel value", "")) for row in named]
+    if not (pairs and all(name and value for name, value in pairs)):
+        raise UserError(f"{file} needs the header `Pixel Value, Class`, then both on each line.")
+    return pairs
 
 
 def from_annotations(documents: Iterable[Document], background: str | None) -> list[str]:

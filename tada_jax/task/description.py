@@ -7,11 +7,12 @@ from typing import Any
 from tada_jax import builtin
 from tada_jax.data import scenes
 from tada_jax.data.annotations.decoders import Encoding
+from tada_jax.data.annotations.shapes import HOLES
 from tada_jax.data.colours import Reading
 from tada_jax.data.examples import Example
 from tada_jax.data.tfds import TfdsSplit
 from tada_jax.errors import Problems, UserError
-from tada_jax.names import index_of
+from tada_jax.names import fold, index_of
 from tada_jax.task import annotation_files, class_lists, classes, yaml_file
 from tada_jax.task.folders import FolderSplit
 
@@ -81,7 +82,10 @@ def parse(
     if "train" not in fields:
         problems.add(f"{place}: `train` is missing. Add, for example, train: {{images: photos/*}}")
     patterns = [shots, *(own.labels for own in splits.values() if isinstance(own, FolderSplit))]
-    fields["classes"] = _listed(fields, root, [own for own in patterns if isinstance(own, str)])
+    drawn = [own for own in patterns if isinstance(own, str) and annotation_files.are_named_by(own)]
+    fields["classes"] = _listed(fields, root, drawn)
+    if drawn and (named := [name for name in fields["classes"] if fold(str(name)) in HOLES]):
+        fields.setdefault("background", named[0])
     download = str(fields.get("download", ""))
     bands: tuple[int, ...] = ()
     with problems.caught(f"{place}.bands"):
@@ -94,13 +98,13 @@ def parse(
     )
 
 
-def _listed(fields: dict[str, Any], root: Path, patterns: list[str]) -> Any:
-    """`classes`, from wherever the description has them."""
+def _listed(fields: dict[str, Any], root: Path, drawn: list[str]) -> Any:
+    """`classes`: as given, from a class file, or from the annotation files that `drawn` match."""
     given = fields.get("classes", "")
     background = yaml_file.text(fields["background"]) if "background" in fields else None
     if given and isinstance(given, str):
         return class_lists.from_file(root / yaml_file.path(given), background)
-    if given or not (drawn := list(filter(annotation_files.are_named_by, patterns))):
+    if given or not drawn:
         return given
     documents = (doc for own in drawn for doc in annotation_files.read(root, own).values())
     return class_lists.from_annotations(documents, background)

@@ -37,7 +37,7 @@ def read(fields: dict[str, Any]) -> list[Page]:
 
 
 def _shape(fields: dict[str, Any]) -> Shape:
-    label, points = str(fields["label"]), shapes.points(fields["points"])
+    label, points = str(fields["label"] or ""), shapes.points(fields["points"])
     match fields.get("shape_type") or "polygon":
         case "rectangle" if len(points) == 2:
             return Outlined(label, shapes.box(*points[0], *points[1]))
