@@ -11,6 +11,7 @@ from typing import Any
 import tada_jax
 from tada_jax.console import RESULT, log
 from tada_jax.errors import Interrupted, UserError
+from tada_jax.garbage import uncollected
 
 OVERRIDE = "--config."
 OUT_OF_MEMORY = (
@@ -127,13 +128,15 @@ def run(command: str, arguments: dict[str, Any], overrides: dict[str, str]) -> N
         from tada_jax.run import devices
 
         devices.join_hosts(arguments.pop("distributed"))
+    with uncollected():  # importing
+        function = getattr(tada_jax, "write_report" if command == "report" else command)
     if "config" in arguments:
         arguments["config"] = tada_jax.load_config(arguments["config"], overrides)
     elif command in ("evaluate", "report"):
         arguments["overrides"] = overrides
     elif overrides:
         raise UserError(f"{command} takes its settings from the workdir, not from --config.")
-    getattr(tada_jax, "write_report" if command == "report" else command)(**arguments)
+    function(**arguments)
 
 
 def _report_unraisable(event: Any) -> None:

@@ -8,7 +8,8 @@ from tada_jax.errors import UserError, suggest
 
 def fold(name: str) -> str:
     """The form in which names compare, whatever their case, spacing and coding of accents."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    name = unicodedata.normalize("NFC", name).casefold()
+    return name if name.isalnum() else " ".join(name.split())
 
 
 def index_of(name: str, names: Iterable[str], what: str = "class") -> int:

@@ -5,7 +5,7 @@ from trees import ROOT
 # Each may import only those after it.
 LAYERS = """
     cli __init__ commands report training inference run recipes config methods models sampling task
-    data ops builtin outputs bounds names taxonomy console errors
+    data ops builtin outputs bounds names taxonomy console garbage errors
 """.split()  # noqa: SIM905
 
 

@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import dataclasses
+import functools
 import io
 import os
 from collections.abc import Iterator
@@ -58,8 +59,10 @@ class Asset(abc.ABC):
 
     def size(self) -> Size:
         """Upright, from the header alone."""
-        with self.header() as picture:
-            return picture.size
+        return _geometry(self, self.stamp())[0]
+
+    def orientation(self) -> int:
+        return _geometry(self, self.stamp())[1]
 
     def image(self, reading: Reading | None = None) -> np.ndarray:
         """Upright `[height, width, 3]` uint8 RGB."""
@@ -81,15 +84,19 @@ class Asset(abc.ABC):
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class File(Asset):
-    """A file, whose `place` is its path."""
+    """A file, whose `place` is its path. It keeps its first stamp: to look again, list it again."""
+
+    _stamp: str = dataclasses.field(default="", init=False, compare=False, repr=False)
 
     def open(self) -> BinaryIO:
         return open(self.place, "rb")
 
     def stamp(self) -> str:
-        status = os.stat(self.place)
-        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        return f"{stamp} {names}" if (names := self.class_names()) else stamp
+        if not self._stamp:
+            status, names = os.stat(self.place), self.class_names()
+            stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+            object.__setattr__(self, "_stamp", f"{stamp} {names}" if names else stamp)
+        return self._stamp
 
     def class_names(self) -> list[str] | None:
         """labelme's export of a single image numbers the classes anew, and lists them beside it."""
@@ -97,6 +104,13 @@ class File(Asset):
             return None
         key = Path(self.place).with_name("label_names.txt")
         return key.read_text("utf-8-sig", "replace").strip().splitlines() if key.exists() else None
+
+
+@functools.lru_cache(256)
+def _geometry(asset: Asset, _stamp: str) -> tuple[Size, int]:
+    """Remembered, since drawing an image's labels asks more than once."""
+    with asset.header() as picture:
+        return picture.size, picture.orientation
 
 
 def in_memory(pixels: np.ndarray) -> BinaryIO:

@@ -28,6 +28,7 @@ from tada_jax.data.contents import Content
 from tada_jax.data.examples import Example
 from tada_jax.data.sizes import Size
 from tada_jax.errors import Problems, UserError
+from tada_jax.garbage import uncollected
 
 VERSION = 2  # raise it when decoding or resizing changes
 PATIENCE = 20  # bad files to name before giving up; `check` names them all
@@ -66,18 +67,21 @@ class Cache:
     """Without a `folder`, every load decodes afresh."""
 
     def __init__(self, folder: Path | None) -> None:
-        self.folder = folder
+        self.folder, self._prefix = folder, f"{folder}/" if folder else None
 
+    @uncollected()
     def images(self, examples: Sequence[Example], size: Size) -> list[Entry]:
-        return [
-            Entry(e, True, size, self._path(f"{size} {e.reading} {e.image.place}", e.image.stamp()))
-            for e in examples
-        ]
+        forms = {reading: f"{size} {reading}" for reading in {e.reading for e in examples}}
+        paths = (
+            self._path(f"{forms[e.reading]} {e.image.place}", e.image.stamp()) for e in examples
+        )
+        return [Entry(example, True, size, path) for example, path in zip(examples, paths)]
 
+    @uncollected()
     def labels(
         self, examples: Sequence[Example], size: Size | None, keep_marks: bool = False
     ) -> list[Entry]:
-        form = (size, keep_marks)
+        form = str((size, keep_marks))
         return [
             Entry(e, False, size, self._path(*_label_key(e, form)), keep_marks) for e in examples
         ]
@@ -87,12 +91,11 @@ class Cache:
         if not self.folder:
             return
         present = set(self._listing())
-        missing = list(
-            {e.path: e for e in entries if os.path.basename(str(e.path)) not in present}.values()
-        )
+        by_name = {str(entry.path).rpartition("/")[2]: entry for entry in entries}
+        missing = [entry for name, entry in by_name.items() if name not in present]
         if not missing:
             return
-        self._sweep(present, {os.path.basename(str(entry.path)) for entry in missing})
+        self._sweep(present, by_name.keys() - present)
         needed, free = _bytes_needed(missing), shutil.disk_usage(self.folder).free
         if needed > free:
             raise self._unusable(f"it needs {needed / 1e9:.1f} GB and {free / 1e9:.1f} GB are free")
@@ -142,20 +145,21 @@ class Cache:
             name = _digest(f"{read.__name__} {folder}")
             file = self.folder / f"{name}.json" if self.folder else None
             known: dict[str, list] = {}  # by place: the stamp, then the content's fields
-            with contextlib.suppress(OSError, ValueError):
+            with contextlib.suppress(OSError, ValueError), uncollected():
                 known = json.loads(file.read_bytes()) if file else {}
             new = [p for p, asset in own.items() if known.get(p, [None])[0] != asset.stamp()]
             for place in new:
                 known.pop(place, None)
             known |= dict(parallel.each(entry, [own[place] for place in new], "read", problems))
-            found |= {place: Content(*known[place][1:]) for place in own if place in known}
+            with uncollected():
+                found |= {place: Content(*known[place][1:]) for place in own if place in known}
             if file and new:
                 with self._writing(), outputs.atomic(file) as part:
                     part.write(json.dumps(known).encode())
         return found
 
     def _path(self, identity: str, stamp: str) -> str | None:
-        return f"{self.folder}/{_digest(identity)}-{_digest(stamp)}.npy" if self.folder else None
+        return self._prefix and f"{self._prefix}{_digest(identity)}-{_digest(stamp)}.npy"
 
     def _listing(self) -> list[str]:
         assert self.folder
@@ -205,7 +209,7 @@ def _stored(path: str | None) -> np.ndarray | None:
     return None
 
 
-def _label_key(example: Example, form: object) -> tuple[str, str]:
+def _label_key(example: Example, form: str) -> tuple[str, str]:
     image, own = example.image, example.annotation
     assert own
     identity = f"{form} {image.place} {own.place} {own.key} {own.table}"
@@ -213,7 +217,9 @@ def _label_key(example: Example, form: object) -> tuple[str, str]:
 
 
 def _digest(text: str) -> str:
-    return hashlib.blake2b(os.fsencode(f"{VERSION} {text}"), digest_size=10).hexdigest()
+    return hashlib.blake2b(
+        f"{VERSION} {text}".encode(errors="surrogateescape"), digest_size=10
+    ).hexdigest()
 
 
 def _bytes_needed(entries: list[Entry]) -> int:

@@ -2,6 +2,8 @@
 
 import dataclasses
 import enum
+import functools
+import io
 import zlib
 from pathlib import Path
 from typing import BinaryIO
@@ -41,11 +43,17 @@ class SceneSplit:
 class Scene(Asset):
     def open(self) -> BinaryIO:
         name = self.place.removesuffix("/mask")
-        street = _Street(np.random.default_rng(zlib.crc32(name.encode())), name.split("/")[0])
-        return in_memory(street.photograph() if name == self.place else street.mask)
+        return io.BytesIO(_files(name)[name != self.place])
 
     def stamp(self) -> str:
         return VERSION
+
+
+@functools.lru_cache(512)
+def _files(name: str) -> tuple[bytes, bytes]:
+    """A scene's photograph and mask, as PNG."""
+    street = _Street(np.random.default_rng(zlib.crc32(name.encode())), name.split("/")[0])
+    return in_memory(street.photograph()).read(), in_memory(street.mask).read()
 
 
 class _Street:

@@ -9,6 +9,7 @@ from tada_jax.data.annotations.masks import Mask
 from tada_jax.data.assets import File
 from tada_jax.data.examples import Example
 from tada_jax.errors import Problems, UserError, some
+from tada_jax.garbage import uncollected
 from tada_jax.names import fold
 from tada_jax.outputs import is_our_picture
 from tada_jax.task import annotation_files
@@ -32,6 +33,7 @@ class FolderSplit:
     def has_labels(self) -> bool:
         return self.labels is not None
 
+    @uncollected()
     def examples(self, decoder: Encoding | None) -> list[Example]:
         """In order of name. Without a `decoder`, the labels are not looked for."""
         drawn = annotation_files.are_named_by(self.labels)
@@ -43,24 +45,19 @@ class FolderSplit:
         if drawn:
             return self._annotated(images, chosen, self.labels, decoder)
 
-        masks = {
-            fold(name): file for name, file in find(self.root, self.labels, self.images).items()
-        }
+        masks = {fold(k): file for k, file in find(self.root, self.labels, self.images).items()}
+        folded = {name: fold(name) for name in images}
         problems = Problems()
-        ours = {
-            name
-            for name, file in chosen.items()
-            if fold(name) not in masks and is_our_picture(file.place)
-        }
-        chosen, images = (
-            {k: v for k, v in own.items() if k not in ours} for own in (chosen, images)
-        )
-        if bare := [file.place for name, file in chosen.items() if fold(name) not in masks]:
+        unpaired = [name for name in chosen if folded[name] not in masks]
+        if ours := {name for name in unpaired if is_our_picture(chosen[name].place)}:
+            chosen = {name: file for name, file in chosen.items() if name not in ours}
+            images = {name: file for name, file in images.items() if name not in ours}
+        if bare := [chosen[name].place for name in unpaired if name not in ours]:
             problems.add(
                 f"{len(bare)} image(s) have no label file matching '{self.labels}': {some(bare)}. "
                 "Files pair by what * matches, less the extension."
             )
-        names = set(map(fold, images))
+        names = set(folded.values())
         spare = [file.place for name, file in masks.items() if name not in names]
         if spare and len(chosen) == len(images):
             problems.add(
@@ -69,7 +66,7 @@ class FolderSplit:
         if problems.found:
             raise UserError(" ".join(problems.found))
         return [
-            Example(name, file, Mask(masks[fold(name)], decoder)) for name, file in chosen.items()
+            Example(name, file, Mask(masks[folded[name]], decoder)) for name, file in chosen.items()
         ]
 
     def _annotated(
@@ -103,5 +100,5 @@ class FolderSplit:
 
 def _is_mask(name: str, images: dict[str, File]) -> bool:
     """Whether it is a NAME_mask.png, or the like, beside NAME. A mask is never a JPEG."""
-    match = _MASK_NAME.fullmatch(name)
+    match = None if name[-1:].isdigit() else _MASK_NAME.fullmatch(name)  # most names, and quickly
     return bool(match and match[1] in images) and not re.search(r"(?i)\.jpe?g$", images[name].place)

@@ -10,6 +10,7 @@ from tada_jax.data.cache import Cache
 from tada_jax.data.contents import Content, Contents, of_image
 from tada_jax.data.examples import Example
 from tada_jax.errors import Problems
+from tada_jax.garbage import uncollected
 from tada_jax.task import shots, slips
 from tada_jax.task.task_file import Task
 
@@ -72,6 +73,7 @@ def _of_annotation(annotation: Annotation) -> Content:
     return annotation.content()
 
 
+@uncollected()
 def fingerprints(task: Task, inventory: Inventory) -> dict[str, str]:
     """Digests that tell other training data from the same data in another place or format."""
     domains, contents = (task.source, task.target), inventory.contents

@@ -16,6 +16,7 @@ from tada_jax.task import yaml_file
 
 _EXTENSION = re.compile(rf"\.({'|'.join(EXTENSIONS)})$", re.IGNORECASE)
 _ANY_EXTENSION = re.compile(rf"\.({'|'.join(EXTENSIONS + drawings.EXTENSIONS)})$", re.IGNORECASE)
+_DIGITS = re.compile(r"\d+")
 _SPELLINGS = {"jpg": "jpe?g", "jpeg": "jpe?g", "tif": "tiff?", "tiff": "tiff?"}
 
 
@@ -72,7 +73,7 @@ def find(root: Path, pattern: str, but_not: str | None = None) -> dict[str, File
             continue
         if not entry.is_file():
             raise UserError(f"{path} is a broken link or a folder.")
-        name = "/".join(part.strip("/") for part in match.groups() if part)
+        name = "/".join([part.strip("/") for part in match.groups() if part])
         twin = found.setdefault(fold(name), (name, File(path)))[1]
         if twin.place == path or is_our_picture(path):  # a mask predicted beside its image
             continue
@@ -105,7 +106,7 @@ def _matcher(pattern: str) -> re.Pattern[str]:
 
 
 def _natural(name: str) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name) + "\0" + name
+    return _DIGITS.sub(lambda digits: digits[0].zfill(20), name) + "\0" + name
 
 
 def _why_empty(folder: Path) -> str:

@@ -30,8 +30,7 @@ class Mask(Annotation):
 
     def rasterise(self, image: Asset) -> np.ndarray:
         labels = self.decoder.decode(self.file)
-        with image.header() as picture:
-            (width, height), orientation = picture.size, picture.orientation
+        (width, height), orientation = image.size(), image.orientation()
         if abs(np.log(labels.shape[1] / labels.shape[0] * height / width)) > 0.05:
             if labels.min() == labels.max():  # tools leave a blank mask at its old size
                 return np.full((height, width), labels[0, 0])
