@@ -221,6 +221,8 @@ def test_round_shapes_and_lines(tmp_path, name, content, inside):
         ("a.json", "[1]", "not labelme's or COCO's"),
         ("a.json", coco_file((7, {"segmentation": [], "bbox": [1, 1, 5, 5]})), "only boxes"),
         ("a.json", coco_file((7, {"segmentation": {"size": [H, W], "counts": [9]}})), "not fill"),
+        ("a.json", coco_file((7, {"segmentation": {"size": [H, W], "counts": "52"}})), "not fill"),
+        ("a.json", coco_file((7, {"segmentation": [[]], "bbox": [1, 1, 5, 5]})), "only boxes"),
         ("a.xml", "<annotations><track/></annotations>", "CVAT for images"),
         (f"{NAME}.txt", "0 0.5 0.5 0.1 0.1", "line 1 is a box"),
         (f"{NAME}.txt", "\n5 0 0 1 0 1 1", "line 2 has the class 5"),
@@ -242,6 +244,41 @@ def test_without_a_list_of_classes_a_slip_is_still_found(tmp_path, second, is_sl
             task(tmp_path, "a.json", labelme_file(*shapes), "background: soil, ")
     else:
         assert task(tmp_path, "a.json", labelme_file(*shapes)).taxonomy.target == ("crop a", second)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (
+            f"{NAME}.json",
+            labelme_file(shape("a", [[1, 1]], "point"), imagePath=f"../val/{NAME}.jpg"),
+        ),
+        (f"../val/{NAME}.json", labelme_file(shape("a", [[1, 1]], "point"))),
+        ("a.json", coco_file((7, {"segmentation": [CORNERS["crop"]]}), path=f"val/{NAME}.jpg")),
+    ],
+)
+def test_a_drawing_of_a_namesake_elsewhere_is_taken_only_for_its_copy(tmp_path, name, content):
+    save(tmp_path / f"val/{NAME}.jpg", np.uint8(TRUTH))
+    (tmp_path / "labels").mkdir()
+    (tmp_path / "labels" / name).write_text(content)
+    save(tmp_path / f"photos/{NAME}.jpg", np.uint8(TRUTH * 100))
+    (file := tmp_path / "task.yaml").write_text(
+        "target: {background: x, train: {images: photos, labels: '*/*.json'}}"
+    )
+    with pytest.raises(UserError, match="not among the images"):
+        labels_of(task_file.load(str(file)))
+    shutil.copy(tmp_path / f"photos/{NAME}.jpg", tmp_path / "val")
+    assert labels_of(task_file.load(str(file))).any()
+
+
+def test_a_drawn_background_is_the_background(tmp_path):
+    shapes = [
+        shape(label, [[5 + 40 * i, 5]], "point") for i, label in enumerate(("a", "Background"))
+    ]
+    found = task(tmp_path, "a.json", labelme_file(*shapes)).taxonomy
+    assert (found.target, found.background) == (("Background", "a"), 0)
+    more = "classes: [background, a, b], drop: background, "
+    assert task(tmp_path, "a.json", labelme_file(*shapes), more).taxonomy.background is None
 
 
 def test_a_file_of_both_splits_pairs_by_folder_and_unannotated_images_are_left_out(tmp_path):

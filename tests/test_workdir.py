@@ -149,15 +149,19 @@ def test_a_run_of_format_1_predicts_what_it_did_and_its_command_resumes_it(model
     assert tada_jax.train(tada_jax.load_config(then["config"], settings), run) == results
 
 
-def test_the_demo_of_format_1_keeps_its_task(tmp_path):
-    run, earlier = (
-        Workdir(tmp_path),
-        tada_jax.load_config("demo", {"task": "demo", "data.crop": 64, "model.head": "plain"}),
-    )
-    run.write("config.json", {"format": 1} | earlier.to_dict())
-    run.write("results.json", {})
-    found = migration.as_begun(read(tada_jax.load_config("demo"), Problems()), run)
-    assert (found.task, found.data.crop, found.model.head) == ("demo", 64, "plain")
+def test_format_1_keeps_its_defaults_but_not_against_an_override(tmp_path):
+    def resumed(then, now):
+        run = Workdir(tmp_path)
+        run.write("config.json", {"format": 1} | then.to_dict())
+        run.write("results.json", {})
+        return migration.as_begun(read(now, Problems()), run)
+
+    then = {"task": "demo", "steps": 1500, "data.crop": 64, "model.head": "plain"}
+    found = resumed(tada_jax.load_config("demo", then), tada_jax.load_config("demo")).flat()
+    assert {key: found[key] for key in then} == then
+    now = tada_jax.load_config("custom", {"method.dice_weight": 9})
+    found = resumed(tada_jax.load_config("custom:tada_plus"), now)
+    assert (found.method["dice_weight"], found.optimizer.head_rate) == (9, 2e-3)
 
 
 @pytest.mark.parametrize("name", ["run [v2]", "a*b? 100%|#1", "caf\udce9"])

@@ -4,7 +4,8 @@ import dataclasses
 import os
 import zlib
 
-from tada_jax.config.settings import Settings
+from tada_jax import recipes
+from tada_jax.config.settings import Settings, flatten
 from tada_jax.console import log
 from tada_jax.data.assets import Asset, File
 from tada_jax.data.examples import Example
@@ -20,10 +21,21 @@ def as_begun(settings: Settings, run: Workdir) -> Settings:
     kept = ["model.head", "model.tile", "data.source_range", "data.target_range", "data.cells"]
     if (earlier.method["name"], settings.method["name"]) == ("tada_plus", "tada_frozen"):
         log.info("The run began with tada_plus, and goes on with it")
+        # What the command sets itself stays, so that a changed value is still refused.
+        usual = flatten(recipes.short_run("", "tada_frozen", earlier.model.name))
+        given = {k: v for k, v in settings.flat().items() if v != usual[k] and k in earlier.flat()}
         settings = dataclasses.replace(settings, method=earlier.method, optimizer=earlier.optimizer)
+        settings = settings.changed(given)
         kept += ["model.frozen_share", "data.aim_shots"]
     if (earlier.task, settings.task) == ("demo", "streets"):
-        kept += ["task", "model.rates", "data.source_size", "data.target_size", "data.crop"]
+        kept += [
+            "task",
+            "steps",
+            "model.rates",
+            "data.source_size",
+            "data.target_size",
+            "data.crop",
+        ]
     return settings.changed({key: earlier.flat()[key] for key in kept})
 
 

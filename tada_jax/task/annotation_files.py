@@ -1,7 +1,5 @@
 """Pairs the images of a split with what annotation files say of them."""
 
-import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from tada_jax.console import log
@@ -11,7 +9,9 @@ from tada_jax.data.annotations.drawings import Document, Drawing
 from tada_jax.data.annotations.shapes import Page
 from tada_jax.data.examples import Example
 from tada_jax.errors import FileError, Problems, UserError, some
-from tada_jax.task.patterns import Names, find
+from tada_jax.outputs import is_our_picture
+from tada_jax.task.pairing import Pairing
+from tada_jax.task.patterns import find
 
 
 def are_named_by(pattern: str | None) -> bool:
@@ -34,11 +34,11 @@ def pair(root: Path, pattern: str, images: list[Example], encoding: Encoding) ->
 
     A file of many images may go beyond `images`, unless it holds shots, which must not go unused.
     """
-    names, paired, problems = Names(images), dict[int, Drawing](), Problems()
+    pairing, paired, problems = Pairing(root, images), dict[int, Drawing](), Problems()
     documents = read(root, pattern)
     for name, document in documents.items():
         with problems.caught():
-            found = _indices(name, document, names)
+            found = pairing.indices(name, document)
             lost = [
                 page.image for page, i in zip(document.pages, found) if i is None and page.shapes
             ]
@@ -56,31 +56,12 @@ def pair(root: Path, pattern: str, images: list[Example], encoding: Encoding) ->
                 if index is not None:
                     paired[index] = Drawing.of(document, page, encoding)
     problems.raise_any()
+    if not encoding.partial and (blank := sum(not own.page.shapes for own in paired.values())):
+        log.info(f"'{pattern}' lists {blank} image(s) with nothing drawn, and so only background")
     if pattern.lower().endswith(".txt") and not encoding.partial:  # YOLO omits an empty file
         for index in set(range(len(images))) - paired.keys():
+            if is_our_picture(images[index].image.place):
+                continue
             empty = Document(images[index].image, (), False)
             paired[index] = Drawing.of(empty, Page("no labels", None, ()), encoding)
     return dict(sorted(paired.items()))
-
-
-def _indices(name: str, document: Document, names: Names) -> list[int | None]:
-    """Which image each page is of."""
-    if document.is_of_one_image:  # its own name comes first, since the path inside goes stale
-        guesses = (name, *_endings(document.file.place.rpartition(".")[0]))
-        known = map(names.get, (*guesses, *_endings(document.pages[0].image)))
-        return [next((index for index in known if index is not None), None)]
-    # Paths begin in another machine's folders. All drop the same number of them, as few as will
-    # do, so that val/1.jpg is never taken for train/1.jpg.
-    endings = [list(_endings(page.image)) for page in document.pages]
-    for dropped in range(max(map(len, endings), default=0)):
-        found = [names.get(own[min(dropped, len(own) - 1)]) for own in endings]
-        if set(found) != {None}:
-            return found
-    return [None] * len(endings)
-
-
-def _endings(path: str) -> Iterator[str]:
-    """The path with ever fewer folders, and last without the prefix of a Label Studio upload."""
-    parts = path.replace("\\", "/").split("/")
-    yield from ("/".join(parts[start:]) for start in range(len(parts)))
-    yield re.sub(r"^[0-9a-f]{8}-", "", parts[-1])

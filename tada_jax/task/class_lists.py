@@ -58,6 +58,7 @@ def from_annotations(documents: Iterable[Document], background: str | None) -> l
             files.setdefault(name, []).append(document.file.place)
             # labelme takes free text, where the other tools offer a list.
             typed |= {name} if document.is_of_one_image and document.pages[0].size else set()
+    background = background or next((spelled[name] for name in HOLES if name in spelled), None)
     names = sorted(spelled.keys() - {IGNORE, *HOLES, fold(background or "")})
     by_use = sorted(typed.intersection(names), key=lambda name: (len(files[name]), name))
     for rare, usual in itertools.combinations([*by_use[:MAX_CLASSES], fold(background or "")], 2):

@@ -5,6 +5,7 @@ import re
 from typing import Any, NamedTuple
 
 from tada_jax.data.annotations.decoders import CHANNELS, Encoding
+from tada_jax.data.annotations.shapes import HOLES
 from tada_jax.errors import Problems, UserError
 from tada_jax.names import fold, index_of
 from tada_jax.task import yaml_file
@@ -26,8 +27,11 @@ class Classes(NamedTuple):
     sound: bool  # whether masks can be read by it
 
 
-def parse(fields: dict[str, Any], place: str, problems: Problems) -> Classes:
-    """What can be made of the fields. Their mistakes go to `problems`."""
+def parse(fields: dict[str, Any], is_drawn: bool, place: str, problems: Problems) -> Classes:
+    """What can be made of the fields. Their mistakes go to `problems`.
+
+    If some labels are drawn, a class that is called background is the `background`.
+    """
     listed: dict[str, Any] = {}
     known_problems = len(problems.found)
     with problems.caught(f"{place}.classes"):
@@ -75,9 +79,10 @@ def parse(fields: dict[str, Any], place: str, problems: Problems) -> Classes:
         indices = dict(encoding.values)  # after merging and dropping
         names = tuple((name, indices[value.number]) for name, value in by_name.items())
         encoding = dataclasses.replace(encoding, no_data=tuple(no_data), names=names)
-    if "background" in fields and values:
+    usual = next((name for name in values if is_drawn and fold(name) in HOLES), None)
+    if (background := fields.get("background", usual)) and values:
         with problems.caught(f"{place}.background"):
-            index = index_of(yaml_file.text(fields["background"]), values)
+            index = index_of(yaml_file.text(background), values)
             encoding = dataclasses.replace(encoding, background=index)
     rgb = [colours.get(name) for name in values]
     return Classes(

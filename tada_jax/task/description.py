@@ -7,12 +7,11 @@ from typing import Any
 from tada_jax import builtin
 from tada_jax.data import scenes
 from tada_jax.data.annotations.decoders import Encoding
-from tada_jax.data.annotations.shapes import HOLES
 from tada_jax.data.colours import Reading
 from tada_jax.data.examples import Example
 from tada_jax.data.tfds import TfdsSplit
 from tada_jax.errors import Problems, UserError
-from tada_jax.names import fold, index_of
+from tada_jax.names import index_of
 from tada_jax.task import annotation_files, class_lists, classes, yaml_file
 from tada_jax.task.folders import FolderSplit
 
@@ -84,8 +83,6 @@ def parse(
     patterns = [shots, *(own.labels for own in splits.values() if isinstance(own, FolderSplit))]
     drawn = [own for own in patterns if isinstance(own, str) and annotation_files.are_named_by(own)]
     fields["classes"] = _listed(fields, root, drawn)
-    if drawn and (named := [name for name in fields["classes"] if fold(str(name)) in HOLES]):
-        fields.setdefault("background", named[0])
     download = str(fields.get("download", ""))
     bands: tuple[int, ...] = ()
     with problems.caught(f"{place}.bands"):
@@ -94,7 +91,12 @@ def parse(
             raise UserError("takes three bands for red, green and blue, or one, counted from 1.")
         bands = given
     return Domain(
-        role, root, download, splits, classes.parse(fields, place, problems), Reading(bands)
+        role,
+        root,
+        download,
+        splits,
+        classes.parse(fields, bool(drawn), place, problems),
+        Reading(bands),
     )
 
 

@@ -25,10 +25,9 @@ class Names:
 
     def __init__(self, examples: list[Example]) -> None:
         self._exact = {fold(example.name): i for i, example in enumerate(examples)}
-        self._by_stem: dict[str, list[tuple[str, int]]] = {}
-        for i, example in enumerate(examples):
-            place = fold(_EXTENSION.sub("", example.image.place)).replace("\\", "/")
-            self._by_stem.setdefault(place.rpartition("/")[2], []).append((place, i))
+        places = (_EXTENSION.sub("", example.image.place) for example in examples)
+        self._parts = [fold(place).replace("\\", "/").split("/") for place in places]
+        self._by_ending: dict[int, dict[str, list[int]]] = {}  # by its number of parts
 
     def of(self, name: str) -> int:
         if (index := self.get(name)) is None:
@@ -47,13 +46,19 @@ class Names:
         for key in (whole, _EXTENSION.sub("", whole)):
             if key in self._exact:
                 return self._exact[key]
-            options = self._by_stem.get(key.rpartition("/")[2], [])
-            matches = [i for place, i in options if f"/{place}".endswith(f"/{key}")]
+            matches = self._with_ending(key)
             if len(matches) > 1:
                 raise UserError(f"{len(matches)} images are called '{name}'. Add the subfolder.")
             if matches:
                 return matches[0]
         return None
+
+    def _with_ending(self, key: str) -> list[int]:
+        if (depth := key.count("/") + 1) not in self._by_ending:
+            index = self._by_ending[depth] = {}
+            for i, parts in enumerate(self._parts):
+                index.setdefault("/".join(parts[-depth:]), []).append(i)
+        return self._by_ending[depth].get(key, [])
 
 
 def find(root: Path, pattern: str, but_not: str | None = None) -> dict[str, File]:

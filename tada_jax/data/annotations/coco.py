@@ -21,14 +21,30 @@ class Runs(Shape):
     def paint(self, canvas: Image.Image, value: int) -> None:
         if self.size != canvas.size[::-1]:
             raise ValueError(f"a mask is {self.size[1]}x{self.size[0]}, unlike its image")
+        if sum(_lengths(self.counts)) != canvas.width * canvas.height:  # pycocotools does not check
+            raise ValueError("a mask's runs do not fill its image")
         shapes.stamp(canvas, value, shapes.decoded({"size": self.size, "counts": self.counts}))
+
+
+def _lengths(packed: str) -> list[int]:
+    """A character has five bits of a signed number, low ones first, and a sixth if more follow.
+    From the fourth run on, the number is the difference from the run two before."""
+    lengths: list[int] = []
+    number = shift = 0
+    for code in (ord(character) - 48 for character in packed):
+        number, shift = number | (code & 31) << shift, shift + 5
+        if not code & 32:
+            number -= bool(code & 16) << shift
+            lengths.append(number + (lengths[-2] if len(lengths) > 2 else 0))
+            number = shift = 0
+    return lengths
 
 
 def read(fields: dict[str, Any]) -> list[Page]:
     """COCO defines no order, so small things are drawn over large ones."""
     names = {category["id"]: str(category["name"]) for category in fields["categories"]}
     drawn: dict[Any, list[tuple[float, list[Shape]]]] = {i["id"]: [] for i in fields["images"]}
-    if fields["annotations"] and not any(a.get("segmentation") for a in fields["annotations"]):
+    if fields["annotations"] and not any(map(_has_mask, fields["annotations"])):
         raise ValueError("it holds only boxes, and no masks or polygons")
     for thing in fields["annotations"]:
         if thing["image_id"] not in drawn or thing["category_id"] not in names:
@@ -43,12 +59,15 @@ def read(fields: dict[str, Any]) -> list[Page]:
     return list(map(page, fields["images"]))
 
 
+def _has_mask(thing: dict[str, Any]) -> bool:
+    return any(thing.get("segmentation") or ())
+
+
 def _area_and_shapes(thing: dict[str, Any], label: str) -> tuple[float, list[Shape]]:
-    given = thing.get("segmentation")
-    if not given:  # only a box: what it holds is not known, but it is not all background
+    if not _has_mask(thing):  # only a box: what it holds is not known, but it is not all background
         left, top, width, height = thing["bbox"]
         return np.inf, [Polygon(IGNORE, shapes.box(left, top, left + width, top + height))]
-    if isinstance(given, list):
+    if isinstance(given := thing["segmentation"], list):
         parts = [shapes.points(part) for part in given if part]
         area = sum(
             abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2 for x, y in map(np.transpose, parts)
@@ -56,8 +75,6 @@ def _area_and_shapes(thing: dict[str, Any], label: str) -> tuple[float, list[Sha
         return area, [Polygon(label, part) for part in parts]
     height, width = given["size"]
     if isinstance(given["counts"], list):
-        if sum(given["counts"]) != height * width:
-            raise ValueError(f"the runs of annotation {thing.get('id')} do not fill its image")
         given = {
             "size": given["size"],
             "counts": rle.frPyObjects(given, height, width)["counts"].decode(),

@@ -1,6 +1,7 @@
 """Label Studio's JSON: one file for many images."""
 
 import dataclasses
+import re
 import urllib.parse
 from typing import Any
 
@@ -54,7 +55,11 @@ def read(tasks: list[dict[str, Any]]) -> list[Page]:
 def _path(data: dict[str, Any]) -> str:
     address = urllib.parse.urlsplit(data.get("image") or next(iter(data.values())))
     local = urllib.parse.parse_qs(address.query).get("d")  # as in /data/local-files/?d=a/b.jpg
-    return local[0] if local else urllib.parse.unquote(address.path)
+    return (
+        local[0]
+        if local
+        else re.sub(r"^/data/upload/(\d+/)?", "", urllib.parse.unquote(address.path))
+    )
 
 
 def _shapes(result: dict[str, Any], size: tuple[int, int]) -> list[Shape]:
