@@ -91,7 +91,7 @@ def test_the_terms_follow_their_formulas():
     def decode(crops, noise=None, teacher=False):
         return Logits(*[jnp.asarray(taught if teacher else logits)] * 2)
 
-    taxonomy = Taxonomy(("a", "b"), ("x", "y", "z"), ((0,), (1, 2)), background=0)
+    taxonomy = Taxonomy(("a", "b"), ("x", "y", "z"), ((0,), (1, 2)))
     batch = jax.tree.map(
         jnp.asarray, {"shots": crops(shots), "source": crops(source), "target": crops(source)}
     )
@@ -111,7 +111,6 @@ def test_the_terms_follow_their_formulas():
     expected = {
         "marked": errors.mean() + 0.05 * (errors.sum((1, 2)) / (shots == 1).sum((1, 2))).mean(),
         "unmarked": -np.log(1 - p[0, 1])[shots[0] == UNLABELLED].sum() / shots.size,
-        "background": 0.1 * -np.log(p[0, 0])[shots[0] == UNLABELLED].sum() / shots.size,
         "dice": 0.5 * dice(p[0, 1][inside], shots[0][inside] == 1),
         "source": 0.5 * -np.log(np.where(source == 0, p[:, 0], 1 - p[:, 0]))[known].mean()
         + 0.25 * dice(p[:, 0][known], source[known] == 0),

@@ -29,8 +29,6 @@ class TadaFrozen(Method):
     Attributes:
         marked_weight: Of a term in which each crop's marked pixels count alike, however few.
         unmarked_weight: Of saying that a shot's other pixels are not its class.
-        background_weight: Of taking them for the background, if the task names one. It is low,
-            since they may also hold a class that nobody marked in this image.
         dice_weight: Of the Dice losses, which give small classes their due.
         source_weight: Of the source's terms, where the shots' is 1.
         self_training_from: The share of the steps after which it starts; 1 for never.
@@ -42,7 +40,6 @@ class TadaFrozen(Method):
 
     marked_weight: float = 0.05
     unmarked_weight: float = 1.0
-    background_weight: float = 0.1
     dice_weight: float = 0.5
     source_weight: float = 0.5
     self_training_weight: float = 1.0
@@ -99,18 +96,12 @@ class TadaFrozen(Method):
         each = (errors * marked).sum((1, 2)) / jnp.maximum(
             marked.sum((1, 2)), SMALLEST * marked[0].size
         )
-        terms = {
+        return {
             "marked": (errors * marked).mean() + self.marked_weight * each.mean(),
             "unmarked": self.unmarked_weight * (errors * unmarked).mean(),
             "dice": self.dice_weight
             * sets.dice(p, truth, complete & allowed.any(1, keepdims=True)),
         }
-        if (index := self.taxonomy.background) is not None:
-            left = (unmarked & complete.any(1))[:, None] & (jnp.arange(self.classes) == index)[
-                :, None, None
-            ]
-            terms["background"] = self.background_weight * sets.surprise(p, left).mean()
-        return terms
 
     def _source(self, p: jax.Array, labels: jax.Array) -> Terms:
         """A pixel is any of its candidates. Dice is for the classes that need no shots."""
