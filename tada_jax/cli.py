@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import io
 import logging
 import sys
@@ -130,6 +131,7 @@ def run(command: str, arguments: dict[str, Any], overrides: dict[str, str]) -> N
         devices.join_hosts(arguments.pop("distributed"))
     with uncollected():  # importing
         function = getattr(tada_jax, "write_report" if command == "report" else command)
+        gc.freeze()  # what is imported stays, so no later collection need look at it
     if "config" in arguments:
         arguments["config"] = tada_jax.load_config(arguments["config"], overrides)
     elif command in ("evaluate", "report"):

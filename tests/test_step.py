@@ -95,11 +95,12 @@ def lowered(platform, *arguments):
     return start, traced.lower(lowering_platforms=(platform,)).as_text()
 
 
-def test_the_papers_full_setting_lowers_for_cuda():
+def test_the_papers_full_setting_lowers_for_cuda_and_its_step_for_tpu():
     start, program = lowered("cuda", "tada", "resnet101", 19, 512)
     sizes = [leaf.size for leaf in jax.tree.leaves((start.student, start.frozen))]
     assert sum(sizes) == pytest.approx(43.9e6, rel=0.002)
     assert "stablehlo.convolution" in program
+    assert "stablehlo.convolution" in lowered("tpu", "tada", "resnet_tiny", 5, 32)[1]
 
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
