@@ -375,6 +375,7 @@ def test_predictions_read_back_as_labels_and_the_table_counts_them(trained, farm
         tada_jax.predict(trained[1], farm.root / "new/val", out, format=form)
 
 
+@pytest.mark.slow
 def test_the_background_is_learned_without_a_shot_of_its_own(farm, tmp_path):
     """Each photo has one class drawn and the others left, so undrawn is not always soil."""
     shutil.rmtree(farm.root / "old")

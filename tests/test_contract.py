@@ -29,9 +29,14 @@ def networks(run):
     return [Checkpoints(run.stage(name).checkpoints).network() for name in run.stages]
 
 
-@pytest.mark.parametrize(
-    ("method", "model"), list(zip(methods.METHODS, itertools.cycle(["dinov2_tiny", "resnet_tiny"])))
-)
+QUICK = ("tada", "tada_frozen", "dual_mixing")  # one of each kind. The others are left to CI.
+CASES = [
+    pytest.param(method, model, marks=() if method in QUICK else pytest.mark.slow)
+    for method, model in zip(methods.METHODS, itertools.cycle(["dinov2_tiny", "resnet_tiny"]))
+]
+
+
+@pytest.mark.parametrize(("method", "model"), CASES)
 def test_it_trains_resumes_exactly_and_evaluates(method, model, farm, tmp_path, monkeypatch):
     monkeypatch.setattr(dst_cbc, "ROUNDS", 2)
     monkeypatch.setattr(iast, "ROUNDS", iast.ROUNDS[:1])

@@ -84,6 +84,7 @@ def test_two_processes_give_what_one_gives_however_long_scoring_takes(
     assert_same_weights(tmp_path, reference)
 
 
+@pytest.mark.slow
 def test_a_batch_that_does_not_divide_is_a_clear_error(farm, tmp_path):
     output = finish(start(farm, tmp_path, 4, batch=6), 1)
     assert "a batch of 6 does not divide over 4 devices. Pass --config.batch=8" in output

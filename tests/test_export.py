@@ -36,7 +36,11 @@ def open_onnx(file):
     ("variant", "settings"),
     [
         ("oracle,resnet_tiny", {"model__head": "plain"}),
-        ("tada_frozen,dinov2_tiny", {"model__tile": 70, "data__target_size": "126,84"}),
+        pytest.param(
+            "tada_frozen,dinov2_tiny",
+            {"model__tile": 70, "data__target_size": "126,84"},
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_both_files_agree_with_predict_at_any_size(variant, settings, farm, tmp_path, monkeypatch):

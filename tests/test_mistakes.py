@@ -77,6 +77,7 @@ def test_a_mistake_in_a_config_file(tmp_path, body, message):
         cli.main(["train", f"--config={tmp_path}/mine.py", f"--workdir={tmp_path}/run"])
 
 
+@pytest.mark.slow
 def test_no_network_for_the_weights(farm, tmp_path):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path)}
     output = finish(

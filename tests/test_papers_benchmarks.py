@@ -38,6 +38,7 @@ def train(name, root, workdir, **settings):
     return json.loads((workdir / "results.json").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_benchmark_trains_and_evaluates(name, data, tmp_path):
     sources, targets, inconsistent = BENCHMARKS[name]

@@ -137,6 +137,7 @@ def test_a_damaged_checkpoint_is_kept_and_the_one_before_is_used(
     assert sorted(os.listdir(run / "checkpoints")) == ["40", "60", "damaged-60-0"]
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_a_clear_error_and_the_last_checkpoint_stays_whole(unbroken, tmp_path):
     farm, whole = unbroken
     run = shutil.copytree(whole, tmp_path / "run")

@@ -94,6 +94,7 @@ def test_a_target_without_labels_trains_with_automatic_sizes(farm, tmp_path, cap
     assert loaded(farm.read("new/val/0.png")).shape == (32, 48)
 
 
+@pytest.mark.slow
 def test_stages_are_scored_and_the_last_is_the_result(farm, tmp_path):
     settings = {"data__labelled": 2, "method__rounds": 1, "steps": 12, "checkpoint_every": 12}
     results = tada_jax.train(farm.config("dual_mixing", **settings), tmp_path / "run")
