@@ -34,8 +34,9 @@ def evaluate(
     Only the run's own measure replaces its results.json: `val`, with no options.
     """
     run, allowed = Workdir(workdir), marked(Mark.FOR_EVALUATE)
-    settings = run.settings().changed(overrides or {})
-    before, now = run.settings().flat(), settings.flat()
+    stored = run.settings()
+    settings = stored.changed(overrides or {})
+    before, now = stored.flat(), settings.flat()
     changed = {key for key in now if now[key] != before[key]}
     if idle := changed - set(allowed):
         raise UserError(f"evaluate cannot change {min(idle)}, only {', '.join(allowed)}.")

@@ -18,12 +18,13 @@ def as_begun(settings: Settings, run: Workdir) -> Settings:
     """`settings`, with the defaults that have changed since `run` began put back."""
     if not run.has("config.json") or run.format > 1 or not (earlier := run.earlier_settings()):
         return settings
+    before = earlier.flat()
     kept = ["model.head", "model.tile", "data.source_range", "data.target_range", "data.cells"]
     if (earlier.method["name"], settings.method["name"]) == ("tada_plus", "tada_frozen"):
         log.info("The run began with tada_plus, and goes on with it")
         # What the command sets itself stays, so that a changed value is still refused.
         usual = flatten(recipes.short_run("", "tada_frozen", earlier.model.name))
-        given = {k: v for k, v in settings.flat().items() if v != usual[k] and k in earlier.flat()}
+        given = {k: v for k, v in settings.flat().items() if v != usual[k] and k in before}
         settings = dataclasses.replace(settings, method=earlier.method, optimizer=earlier.optimizer)
         settings = settings.changed(given)
         kept += ["model.frozen_share", "data.aim_shots"]
@@ -36,7 +37,7 @@ def as_begun(settings: Settings, run: Workdir) -> Settings:
             "data.target_size",
             "data.crop",
         ]
-    return settings.changed({key: earlier.flat()[key] for key in kept})
+    return settings.changed({key: before[key] for key in kept})
 
 
 def fingerprints(inventory: Inventory, run: Workdir) -> dict[str, str]:

@@ -38,7 +38,8 @@ class Pairing:
         # labelme saves beside the picture, and YOLO has images/ where it has labels/.
         folders = str(file.parent), re.sub(r"(.*)\blabels\b", r"\1images", str(file.parent))
         for folder in folders:
-            if beside := self._pictures_in(folder).get(fold(file.stem)):
+            namesakes = self._pictures_in(folder).get(fold(file.stem), [])
+            if beside := next((own for own in namesakes[::-1] if not is_our_picture(own)), None):
                 return self._confirmed(named, beside)
         by_path = self._confirmed(
             self._first(_endings(said)) if named is None else named, _existing(said, [file.parent])
@@ -85,8 +86,10 @@ def _existing(path: str, folders: Iterable[Path]) -> str | None:
     return next(filter(os.path.isfile, options), None)
 
 
-def _pictures_in(folder: str) -> dict[str, str]:
-    """By their names less the extension, without the masks that we predicted."""
-    files = Path(folder).glob("*")
-    pictures = (file for file in files if file.suffix[1:].lower() in EXTENSIONS)
-    return {fold(file.stem): str(file) for file in pictures if not is_our_picture(file)}
+def _pictures_in(folder: str) -> dict[str, list[str]]:
+    """By their names less the extension."""
+    pictures: dict[str, list[str]] = {}
+    for file in Path(folder).glob("*"):
+        if file.suffix[1:].lower() in EXTENSIONS:
+            pictures.setdefault(fold(file.stem), []).append(str(file))
+    return pictures
