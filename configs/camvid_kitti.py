@@ -7,7 +7,7 @@ from tada_jax import recipes
 
 def get_config(variant: str = "") -> ConfigDict:
     config = recipes.short_run("camvid_kitti", variant, "dinov2_small")
-    if config.method.name == "tada_frozen":
+    if config.model.head == "pixels":
         return recipes.follow_the_data(config)
     if config.model.name.startswith("resnet"):
         config.steps = 1000

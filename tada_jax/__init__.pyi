@@ -3,6 +3,7 @@ from .commands.evaluate import evaluate as evaluate
 from .commands.export import export as export
 from .commands.predict import predict as predict
 from .commands.report import write_report as write_report
+from .commands.suggest import suggest as suggest
 from .commands.train import train as train
 from .config.loading import load_config as load_config
 from .errors import UserError as UserError

@@ -32,7 +32,7 @@ def parser() -> argparse.ArgumentParser:
     commands = main.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str, *required: str) -> Any:
-        overrides = name in ("train", "check", "evaluate", "report")
+        overrides = name in ("train", "check", "evaluate", "report", "suggest")
         sub = commands.add_parser(
             name,
             help=summary,
@@ -81,6 +81,11 @@ def parser() -> argparse.ArgumentParser:
     add("--format", help="png (the default), labelme or coco")
     add("--table", action="store_true", help="also write each image's class areas and confidence")
     choose_views(add)
+
+    add = command("suggest", "Choose the next images to label, and predict them.", "workdir")
+    add("--out", required=True, help="the folder for their copies and labelme files")
+    add("--count", type=int, help="how many (5)")
+    add("--among", type=int, help="how many of the unlabelled images to look at (200)")
 
     add = command("report", "Write an HTML page on one run, or on several side by side.")
     add("--workdir", dest="workdirs", required=True, nargs="+", action="extend", metavar="WORKDIR")
@@ -134,7 +139,7 @@ def run(command: str, arguments: dict[str, Any], overrides: dict[str, str]) -> N
         gc.freeze()  # what is imported stays, so no later collection need look at it
     if "config" in arguments:
         arguments["config"] = tada_jax.load_config(arguments["config"], overrides)
-    elif command in ("evaluate", "report"):
+    elif command in ("evaluate", "report", "suggest"):
         arguments["overrides"] = overrides
     elif overrides:
         raise UserError(f"{command} takes its settings from the workdir, not from --config.")

@@ -47,19 +47,24 @@ NEEDS: dict[str, dict[str, Any]] = {
     "tada_plus": _VARIED | {"data.aim_shots": True},
     "oracle": _VARIED | {"data.rare_classes": True},
     "mme": {"model.cosine": True},
+    "iast": _VARIED,
+    "dst_cbc": _VARIED,
+    "cutmix": {"data.flip": True, "score_teacher": True},
 }
 NEEDS |= {name: {"model.auxiliary": True} for name in _TWO_LEVELS}
-_ON_FEATURES = _VARIED | {"model.head": "pixels", "model.tile": TILE}
+_ON_FEATURES = {"model.head": "pixels", "model.tile": TILE}
+NEEDS["quick"] = _ON_FEATURES | {"checkpoint_every": 1000}
 
 # The steps and the optimiser of a method's own paper, where they are not TADA's.
 _CHEN = 120_000, {"stop_at": 120 / 250, "weight_decay": 1e-4}
-_ADAM = {"name": "adamw", "backbone_rate": 3e-6, "head_rate": 3e-5, "weight_decay": 0.0}
+_IAST = {"name": "adam", "backbone_rate": 1e-5, "head_rate": 1e-4}
+_FRENCH = {"name": "adam", "backbone_rate": 3e-6, "head_rate": 3e-5, "weight_decay": 0, "power": 0}
 SCHEDULES: dict[str, tuple[int, dict[str, Any]]] = {
     "adaptseg": (150_000, {"stop_at": 150 / 250}),
     "advent": (120_000, {"stop_at": 120 / 250}),
     "fda": (100_000, {"stop_at": 100 / 150}),
-    "iast": (120_000, _ADAM),
-    "cutmix": (40_000, _ADAM),
+    "iast": (120_000, _IAST),
+    "cutmix": (40_000, _FRENCH),
     "dst_cbc": (120_000, {"backbone_rate": 2e-3, "head_rate": 2e-3}),
 }
 SCHEDULES |= dict.fromkeys(("target", "joint", "dual_mixing", "adaptseg_target", "mme"), _CHEN)
@@ -125,7 +130,7 @@ def _named(task: str, variant: str, method: str, model: str) -> ConfigDict:
     config = defaults(name)
     config.task, config.model.name = task, model
     config.method.update(options)
-    needs = _ON_FEATURES if methods.reads_features(name) else {}
+    needs = _ON_FEATURES | _VARIED if methods.reads_features(name) else {}
     config.update_from_flattened_dict(NEEDS.get(method) or NEEDS.get(name, needs))
     return config
 

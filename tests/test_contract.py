@@ -39,7 +39,7 @@ CASES = [
 @pytest.mark.parametrize(("method", "model"), CASES)
 def test_it_trains_resumes_exactly_and_evaluates(method, model, farm, tmp_path, monkeypatch):
     monkeypatch.setattr(dst_cbc, "ROUNDS", 2)
-    monkeypatch.setattr(iast, "ROUNDS", iast.ROUNDS[:1])
+    monkeypatch.setattr(iast, "ALPHAS", iast.ALPHAS[:1])
     settings = {"steps": 2, "log_every": 1, "checkpoint_every": 1, "data__labelled": 2}
     settings |= {"model__head": "pixels"} if method == "tada_plus" else {}
     config = farm.config(method, model, **settings | SETTINGS.get(method, {}))

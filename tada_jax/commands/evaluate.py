@@ -16,6 +16,7 @@ from tada_jax.data.cache import Cache
 from tada_jax.data.examples import Example
 from tada_jax.errors import Problems, UserError, suggest
 from tada_jax.inference.predictor import Options, Predictor
+from tada_jax.inference.views import Views
 from tada_jax.report import tables
 from tada_jax.run import devices
 from tada_jax.run.workdir import Workdir
@@ -48,6 +49,8 @@ def evaluate(
     devices.announce()
     predictor = Predictor.load(workdir, **options)
     predictor = dataclasses.replace(predictor, input_size=settings.data.target_size)
+    if predictor.views == Views():
+        predictor = predictor.keeping_features(settings)
     scorer = Scorer(settings, task, examples, predictor.views)
     results = scorer.score(predictor, _in_source(task) if split.startswith("source.") else None)
     if split == "val" and not options and changed <= {"data_root", "data.cache"}:

@@ -25,14 +25,12 @@ def write_report(
     out = Path(out).expanduser() if out else folders[0] / "report.html"
     if out.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--out must end in .html, unlike {out}.")
-    if idle := (overrides or {}).keys() - {"task", "data_root"}:
-        raise UserError(f"report cannot change {min(idle)}, only task and data_root.")
 
     tables = {end: out.with_name(f"{out.stem}-table{end}") for end in (".md", ".csv", ".tex")}
     outputs = Outputs([out, *tables.values()])
     above = os.path.commonpath([folder.parent for folder in folders])
     workdirs_by_name = {str(folder.relative_to(above)): Workdir(folder) for folder in folders}
-    settings = [w.settings().changed(overrides or {}) for w in workdirs_by_name.values()]
+    settings = [w.settings_at(overrides or {}, "report") for w in workdirs_by_name.values()]
     read = [runs.read(*named, own) for named, own in zip(workdirs_by_name.items(), settings)]
 
     outputs.write(out, page.render(read).encode(errors="replace"))

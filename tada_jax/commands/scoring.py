@@ -31,6 +31,7 @@ class Scorer:
         self, settings: Settings, task: Task, examples: list[Example], views: Views | None = None
     ) -> None:
         self._task, self._examples, cache = task, examples, setup.open_cache(settings)
+        self._settings = settings
         sizes = (views or Views()).sizes(settings.data.target_size)
         self._images = [cache.images(examples, size) for size in sizes]
         size = settings.data.score_size
@@ -59,9 +60,18 @@ class Scorer:
         overall["boundary_miou"] = scores.mean(scores.iou(total[1], only))
         return {"step": predictor.step} | overall | {"images": each}
 
+    def estimate(self, predictor: Predictor, count: int) -> float:
+        """The mIoU of at most `count` images, always the same ones."""
+        images = [evenly(entries, count) for entries in self._images]
+        matrices = scores.confusions(predictor, images, evenly(self._labels, count))
+        return scores.mean(scores.iou(np.sum(list(matrices), 0)[0])) or 0.0
+
     def score_and_save(self, run: Workdir, others: Sequence[str]) -> Results:
         """Prints the run's results with those of `others` stages, scoring only what is missing."""
-        predictor, results = Predictor.load(run.path), run.results()
+        predictor, results = (
+            Predictor.load(run.path).keeping_features(self._settings),
+            run.results(),
+        )
         if not self._is_current(results, predictor):
             results = self.store(run, predictor, self.score(predictor))
         for name in others:

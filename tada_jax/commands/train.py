@@ -55,7 +55,9 @@ def train(config: ConfigDict, workdir: str | Path) -> Results | None:
                 identity, task.target, {stage.name: stage.steps(settings.steps) for stage in plan}
             )
 
-        trainer = stages.Trainer(settings, task, inventory, run)
+        trainer = stages.Trainer(
+            settings, task, inventory, run, scorer.estimate if scorer else None
+        )
         for stage in plan:
             trainer.train(stage)
         if not inventory.val:

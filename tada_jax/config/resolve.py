@@ -23,14 +23,17 @@ class Budget(NamedTuple):
     batch: int
     crop: int
     cells: int = 0
+    follows_shots: bool = True  # whether they may change the working size
 
 
-# By whether the device is a CPU, and whether the method reads features.
+# By the kind of method, for a CPU and for an accelerator.
 BUDGETS = {
-    (True, False): Budget(288_000, 600, 2, 168),
-    (True, True): Budget(288_000, 1200, 8, 98, 190_000),
-    (False, False): Budget(1024 * 512, 3000, 2, 336),
-    (False, True): Budget(1024 * 512, 2000, 16, 112, 760_000),
+    "fine-tuning": (Budget(288_000, 600, 2, 168), Budget(1024 * 512, 3000, 2, 336)),
+    "frozen": (Budget(288_000, 1200, 8, 98, 190_000), Budget(1024 * 512, 2000, 16, 112, 760_000)),
+    "quick": (
+        Budget(288_000, 300, 8, 70, 50_000, False),
+        Budget(1024 * 512, 600, 16, 112, 200_000, False),
+    ),
 }
 
 
@@ -41,12 +44,14 @@ def resolve(
     values, before = settings.flat(), earlier.flat() if earlier else {}
     devices, network = jax.device_count(), models.find(settings.model.name)
     on_cpu, stride = jax.default_backend() == "cpu", network.stride
-    budget = BUDGETS[on_cpu, methods.reads_features(settings.method["name"])]
+    name = settings.method["name"]
+    kind = "frozen" if methods.reads_features(name) else "fine-tuning"
+    budget = BUDGETS["quick" if name == "quick" else kind][not on_cpu]
 
     def target_size() -> Size:
         aspect, own = working_size.typical_size(inventory.target)
         # Where only some instances are marked, they may be strokes, whose width says nothing.
-        drawn = [shot for shot in inventory.shots if shot.is_complete]
+        drawn = [shot for shot in inventory.shots if shot.is_complete and budget.follows_shots]
         area = working_size.working_area(own, drawn, len(task.taxonomy.target), budget.pixels)
         return working_size.size_of(aspect, area, stride)
 
@@ -61,6 +66,10 @@ def resolve(
     def crop() -> int:
         return min(budget.crop, max(2, min(values["data.target_size"]) // stride) * stride)
 
+    def aim_shots() -> bool:
+        """The paper's crops cover half of an image. Smaller ones would mostly miss the class."""
+        return 2 * values["data.crop"] ** 2 < math.prod(values["data.target_size"])
+
     choices: dict[str, Callable[[], object]] = {  # later ones depend on earlier ones
         "steps": lambda: budget.steps,
         "batch": lambda: math.ceil(budget.batch / devices) * devices,
@@ -68,6 +77,7 @@ def resolve(
         "data.target_size": target_size,
         "data.source_size": source_size,
         "data.crop": crop,
+        "data.aim_shots": aim_shots,
         "data.source_range": lambda: task.source.reading.range,
         "data.target_range": lambda: task.target.reading.range,
         "data.cells": lambda: budget.cells or AUTO,

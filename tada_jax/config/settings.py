@@ -48,7 +48,7 @@ class Data:
     labelled: str = ""
     flip: bool = False
     zoom: Annotated[float, ONE_OR_MORE] = 1.0
-    aim_shots: bool = False
+    aim_shots: Annotated[bool, AUTOMATIC] = AUTO
     rare_classes: bool = False
     cells: Annotated[Count, AUTOMATIC] = AUTO
     cache: Annotated[str, MAY_CHANGE, FOR_EVALUATE] = AUTO
@@ -70,7 +70,7 @@ class Model:
 
 @dataclasses.dataclass(frozen=True)
 class Optimizer:
-    name: Annotated[str, OneOf(("sgd", "adamw"))] = "sgd"
+    name: Annotated[str, OneOf(("sgd", "adam", "adamw"))] = "sgd"
     backbone_rate: Rate = 2.5e-4
     head_rate: Rate = 2.5e-3
     weight_decay: Rate = 5e-4
@@ -94,7 +94,9 @@ class Settings:
     steps: Annotated[Count, AUTOMATIC] = 250_000
     seed: Annotated[int, Bounds(lambda v: 0 <= v < 2**32, "from 0 to 2^32 - 1")] = 0
     batch: Annotated[Count, AUTOMATIC] = AUTO
+    score_teacher: bool = False
     log_every: Annotated[Count, AUTOMATIC, MAY_CHANGE] = AUTO
+    val_points: Annotated[int, Bounds(lambda v: v >= 0, "0 or more"), MAY_CHANGE] = 8
     checkpoint_every: Annotated[Count, AUTOMATIC, MAY_CHANGE] = AUTO
     keep_checkpoints: Annotated[Count, AUTOMATIC, MAY_CHANGE] = AUTO
     profile: Annotated[tuple[int, ...], STEPS, MAY_CHANGE] = ()

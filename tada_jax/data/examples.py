@@ -1,8 +1,9 @@
 """An image, with its annotation if that is to be used."""
 
 import dataclasses
+import hashlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -60,3 +61,10 @@ def evenly(items: Sequence[Item], count: int) -> list[Item]:
     """At most `count` of them, spread over the whole list."""
     count = min(count, len(items))
     return [items[index * len(items) // count] for index in range(count)]
+
+
+def shuffled(items: Iterable[Item], seed: int, name: Callable[[Item], str]) -> list[Item]:
+    """In a random order, which any two of them keep whatever others are added."""
+    return sorted(
+        items, key=lambda item: hashlib.sha256(ascii((seed, name(item))).encode()).digest()
+    )

@@ -11,8 +11,10 @@ import jax
 import numpy as np
 from PIL import Image
 
+from tada_jax import methods
 from tada_jax.bounds import AUTO
 from tada_jax.config import setup
+from tada_jax.config.settings import Settings
 from tada_jax.console import log
 from tada_jax.data import assets, sizes
 from tada_jax.data.colours import Reading
@@ -20,6 +22,7 @@ from tada_jax.data.formats.base import Raster, Refusal
 from tada_jax.data.formats.pillow import Pillow
 from tada_jax.data.sizes import Size
 from tada_jax.errors import UserError
+from tada_jax.inference.feature_cache import FeatureCache
 from tada_jax.inference.tiles import logits_of
 from tada_jax.inference.views import Views
 from tada_jax.models.segmenter import Segmenter
@@ -55,6 +58,7 @@ class Predictor:
     step: int
     views: Views
     reading: Reading = Reading()
+    features: FeatureCache | None = None  # of the one member's backbone
 
     @classmethod
     def load(
@@ -82,13 +86,20 @@ class Predictor:
         settings, taxonomy = run.settings().changed({"model.dtype": AUTO}), run.taxonomy()
         size, model = settings.data.target_size, setup.build_model(settings, len(taxonomy.target))
         views.sizes(size)  # refuses bad views before anything is loaded
-        members = []
+        members, teacher = [], teacher or settings.score_teacher
         for name in run.chosen_stages(stage):
             found, variables = Checkpoints(run.stage(name).checkpoints).network(step, teacher)
             members.append(jax.device_put(variables))
             if step is None and found < (steps := run.stages[name]):
                 log.warning(f"{run.path} is at step {found} of {steps}.")
         return cls(model, tuple(members), taxonomy, size, found, views, run.reading())
+
+    def keeping_features(self, settings: Settings) -> Self:
+        """For images that later runs will see again, if those will have this same backbone."""
+        if len(self.members) > 1 or not methods.reads_features(settings.method["name"]):
+            return self
+        features = FeatureCache(self.model, self.variables, setup.open_cache(settings))
+        return dataclasses.replace(self, features=features if features.folder else None)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -120,7 +131,10 @@ class Predictor:
 
         They stay on the device, in the top left corner of a `canvas_for` the shape.
         """
-        networks = [functools.partial(logits_of, self.model, member) for member in self.members]
+        networks = [
+            functools.partial(logits_of, self.model, member, features=self.features)
+            for member in self.members
+        ]
         aligned = self.model.align_corners
         if len(networks) == len(inputs) == 1 and not (self.views.flip or self.views.window):
             logits = networks[0](inputs[0])

@@ -8,20 +8,26 @@ import jax.numpy as jnp
 import numpy as np
 
 from tada_jax.data import tiles
+from tada_jax.inference.feature_cache import FeatureCache
 from tada_jax.models.segmenter import Segmenter
 from tada_jax.models.variables import Variables
 from tada_jax.ops.resize import upsample
 
 
-def logits_of(model: Segmenter, variables: Variables, image: jax.Array | np.ndarray) -> jax.Array:
+def logits_of(
+    model: Segmenter,
+    variables: Variables,
+    image: jax.Array | np.ndarray,
+    features: FeatureCache | None = None,
+) -> jax.Array:
     """`[classes, rows, columns]` for one RGB image from 0 to 255.
 
     One tile is in memory at a time. Each fades into its neighbours, so no seam shows.
     """
-    stride = model.backbone.stride
+    stride, network = model.backbone.stride, features.logits if features else compiled(model)
     grid, tile = (tiles.tile_shape(image.shape, side, stride) for side in (0, model.tile))
     if tile == grid:
-        return compiled(model)(variables, image)
+        return network(variables, image)
 
     image = jax.image.resize(image, (grid[0] * stride, grid[1] * stride, 3), "linear", False)
     half = stride // 2  # the tiles are joined on a grid of 2x2 pixels
@@ -32,9 +38,7 @@ def logits_of(model: Segmenter, variables: Variables, image: jax.Array | np.ndar
     def add(total: jax.Array, job: tuple) -> jax.Array:
         top, rows, left, columns = job
         size = (2 * len(rows), 2 * len(columns), 3)
-        logits = compiled(model)(
-            variables, jax.lax.dynamic_slice(image, (2 * top, 2 * left, 0), size)
-        )
+        logits = network(variables, jax.lax.dynamic_slice(image, (2 * top, 2 * left, 0), size))
         return _fade_in(total, logits, (0, top, left), rows, columns, model.align_corners)
 
     nothing = jnp.zeros((model.classes, grid[0] * half, grid[1] * half))

@@ -15,7 +15,7 @@ from tada_jax.methods.iast import Iast
 from tada_jax.methods.mme import Mme
 from tada_jax.methods.supervised import Joint, Oracle, Source, Target
 from tada_jax.methods.tada import Tada
-from tada_jax.methods.tada_frozen import TadaFrozen
+from tada_jax.methods.tada_frozen import Quick, TadaFrozen
 from tada_jax.methods.tada_plus import TadaPlus
 from tada_jax.taxonomy import Taxonomy
 
@@ -27,6 +27,7 @@ METHODS: dict[str, type[Plan]] = {
     "tada": Tada,
     "tada_plus": TadaPlus,
     "tada_frozen": TadaFrozen,
+    "quick": Quick,
     "dual_mixing": DualMixing,
     "adaptseg": AdaptSeg,
     "adaptseg_target": AdaptSegTarget,

@@ -45,6 +45,7 @@ class Stage(NamedTuple):
     mentors: tuple[str, ...] = ()  # the stages whose networks it reads
     labelling: Labelling | None = None
     scored: bool = False  # whether it is evaluated although it is not the last
+    fix_statistics: bool = False  # BatchNorm uses its running statistics, and leaves them alone
 
     def steps(self, whole: int) -> int:
         return max(1, round(self.share * whole))

@@ -1,9 +1,12 @@
 """IAST (Mei et al., 2020): self-training with thresholds that follow each image."""
 
 import dataclasses
+import functools
+from typing import Annotated
 
 import jax
 
+from tada_jax.bounds import Bounds
 from tada_jax.methods.adaptseg import AdaptSeg
 from tada_jax.methods.base import Batch, Labelling, Method, Plan, Result, Stage
 from tada_jax.methods.networks import Networks
@@ -12,25 +15,33 @@ from tada_jax.ops import losses
 from tada_jax.ops.thresholds import InstanceAdaptive
 from tada_jax.taxonomy import UNLABELLED
 
-ROUNDS = ((0.2, 1.0), (0.25, 5 / 6), (0.3, 2 / 3))  # alpha, and the share of the first rate
+ALPHAS = (0.2, 0.25, 0.3)  # of each round: about the share of each class that it keeps
+FOUR = Bounds(lambda rates: len(rates) == 4 and min(rates) > 0, "four positive numbers")
 
 
 @dataclasses.dataclass(frozen=True)
 class Iast(Plan):
-    """One network: on the source, then against a discriminator, then on its own labels."""
+    """One network: on the source, then against a discriminator, then on its own labels.
+
+    Attributes:
+        rates: Of the warm-up and of each round, as shares of the source stage's.
+        fix_statistics: BatchNorm keeps the statistics that the source stage left.
+    """
 
     randomise: bool = False
+    rates: Annotated[tuple[float, ...], FOUR] = (0.2, 0.3, 0.25, 0.2)
+    fix_statistics: bool = True
 
     def stages(self) -> list[Stage]:
         task = self.taxonomy, self.has_shots
-        stages = [
-            Stage("source", Source(*task, self.randomise), 0.4),
-            Stage("warm_up", WarmUp(*task, self.randomise, 0.05), 0.15, start="source"),
-        ]
-        for number, (alpha, rate) in enumerate(ROUNDS, 1):
-            last = stages[-1].name
+        stages = [Stage("source", Source(*task, self.randomise), 0.4)]
+        later = functools.partial(Stage, share=0.15, fix_statistics=self.fix_statistics)
+        warm_up = WarmUp(*task, self.randomise, 0.05)
+        stages += [later("warm_up", warm_up, rate=self.rates[0], start="source")]
+        for number, (alpha, rate) in enumerate(zip(ALPHAS, self.rates[1:]), 1):
+            name, last = f"round_{number}", stages[-1].name
             labelling = Labelling((last,), InstanceAdaptive(alpha))
-            stages += [Stage(f"round_{number}", Round(*task), 0.15, rate, last, (), labelling)]
+            stages += [later(name, Round(*task), rate=rate, start=last, labelling=labelling)]
         return stages
 
 

@@ -16,7 +16,8 @@ from tada_jax.models.segmenter import Segmenter
 from tada_jax.models.variables import Variables
 from tada_jax.ops import augment, contrast, losses, mixing, relabel
 from tada_jax.ops.resize import at_cells
-from tada_jax.taxonomy import PADDING
+from tada_jax.sampling.batches import Crops
+from tada_jax.taxonomy import PADDING, UNLABELLED
 
 
 def pseudo_label(
@@ -39,6 +40,8 @@ class Tada(Method):
         relabel_from: The share of the steps (T) after which relabelling (RL) lets the teacher
             choose among the candidates; 1 for never.
         relabel_threshold: The probability that the teacher needs for that: delta of Eq. 2.
+        relabel_share: The share of the siblings' pixels that are relabelled. The others are
+            randomised again, as in the authors' release. 1 gives Eq. 2 as written.
         contrast_weight: Of the contrastive loss (CT): lambda 3 of Eq. 9; 0 for none.
         rectify: Weigh that loss by the teacher's confidence, which makes it uncertainty-rectified
             (UCT).
@@ -49,6 +52,7 @@ class Tada(Method):
     randomise: bool = True
     relabel_from: Share = 130_000 / 250_000
     relabel_threshold: float = 0.0
+    relabel_share: Share = 0.1
     contrast_weight: float = 0.01
     rectify: bool = True
     confident: float = 0.968
@@ -79,11 +83,7 @@ class Tada(Method):
         # Source labels as target classes (Eq. 1 and 2).
         labels = source_labels(label_key, source.labels, self.taxonomy, self.randomise)
         if self.relabelling:
-            predicted, confidence = losses.top_class(networks.teacher(source.images)[0].logits)
-            allowed, threshold = self.taxonomy.allowed, self.relabel_threshold
-            labels = relabel.relabel(
-                source.labels, labels, predicted, confidence, allowed, threshold
-            )
+            labels = self._relabel(networks, jax.random.fold_in(label_key, 1), source, labels)
 
         # The mixed image (Eq. 3 and 4).
         layers = [mixing.Layer(shot.marked(), shot.images, shot.labels) for shot in pasted]
@@ -113,6 +113,19 @@ class Tada(Method):
             terms["contrast"] = self.contrast_weight * loss
         pictures = {"mixed": mixed, "mixed_labels": mixed_labels, "pseudo_labels": pseudo_labels}
         return Result(terms, {"confident_share": q}, pictures)
+
+    def _relabel(
+        self, networks: Networks, key: jax.Array, source: Crops, drawn: jax.Array
+    ) -> jax.Array:
+        """Eq. 2 on a share of the pixels, so that the teacher's mistakes do not become permanent.
+
+        An unlabelled pixel has no random label to fall back on, and always takes an open class.
+        """
+        predicted, confidence = losses.top_class(networks.teacher(source.images)[0].logits)
+        allowed, threshold = self.taxonomy.allowed, self.relabel_threshold
+        chosen = relabel.relabel(source.labels, drawn, predicted, confidence, allowed, threshold)
+        taken = jax.random.bernoulli(key, self.relabel_share, drawn.shape)
+        return jnp.where(taken | (drawn == UNLABELLED), chosen, drawn)
 
     def _contrast(
         self,

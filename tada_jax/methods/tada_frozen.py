@@ -130,3 +130,7 @@ class TadaFrozen(Method):
         return functools.partial(
             augment.perturb_features, key, dropout=dropout, restyle=self.restyle
         )
+
+
+class Quick(TadaFrozen):
+    """The same loss, for a first look. Its recipe has fewer steps, and views that stay cached."""

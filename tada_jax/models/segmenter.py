@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from tada_jax.models.base import Backbone, Head
+from tada_jax.models.base import Backbone, Features, Head
 from tada_jax.models.compute import Compute
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -27,6 +27,7 @@ class Segmenter(nn.Module):
     Attributes:
         second: An auxiliary head, on the backbone's last stage but one.
         frozen: Train none of the backbone.
+        fix_statistics: Use the running statistics in training too.
         tile: Prediction cuts an image of more than `tile` squared pixels into tiles; 0 for never.
     """
 
@@ -34,6 +35,7 @@ class Segmenter(nn.Module):
     head: Head
     second: Head | None = None
     frozen: bool = False
+    fix_statistics: bool = False
     tile: int = 0
 
     def __call__(self, images: jax.Array, groups: int | None = None) -> ModelOutput:
@@ -42,9 +44,8 @@ class Segmenter(nn.Module):
         Training passes `groups`: image i then shares batch statistics with the images of the same
         i % groups, so several passes run as one. Without it, running statistics are used.
         """
-        size = map(self.backbone.side_for, images.shape[1:3])
-        images = jax.image.resize(images, (len(images), *size, 3), "linear", antialias=False)
-        features = self.backbone(self._standardise(images), groups)
+        images = self._fit(images)
+        features = self.backbone(self._standardise(images), None if self.fix_statistics else groups)
         logits = self.head(features, images).fine
         if self.second is None:
             return ModelOutput(features.last, logits)
@@ -52,8 +53,16 @@ class Segmenter(nn.Module):
         return ModelOutput(features.last, logits, (auxiliary,))
 
     def levels(self, images: jax.Array) -> jax.Array:
-        """`Features.levels` of images whose sides are multiples of the stride."""
-        return self.backbone(self._standardise(images), None).levels
+        """The backbone's `Features.levels`."""
+        return self.backbone(self._standardise(self._fit(images)), None).levels
+
+    def decode(self, levels: jax.Array, images: jax.Array) -> jax.Array:
+        """The logits of a head that reads nothing of the backbone but its `levels`."""
+        return self.head(Features(levels, levels, levels), self._fit(images)).fine
+
+    def _fit(self, images: jax.Array) -> jax.Array:
+        size = map(self.backbone.side_for, images.shape[1:3])
+        return jax.image.resize(images, (len(images), *size, 3), "linear", antialias=False)
 
     def _standardise(self, images: jax.Array) -> jax.Array:
         scaled = (images - jnp.array(IMAGENET_MEAN)) / jnp.array(IMAGENET_DEVIATION)

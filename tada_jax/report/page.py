@@ -14,6 +14,7 @@ from tada_jax.taxonomy import Taxonomy
 MOST_POINTS = 200  # of one stage's curve
 RUN_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 TITLES = {  # of the curves whose logged names do not explain them
+    "val_miou": "mIoU on some validation images",
     "loss": "Total loss",
     "source": "Loss on the source",
     "labelled": "Loss on labelled images",
@@ -56,7 +57,7 @@ def render(runs: list[Run]) -> str:
         "untangled": _untangled,
         "unusual": _unusual,
     }
-    names = dict.fromkeys(["loss", *(name for run in runs for name in run.curves)])
+    names = dict.fromkeys(["val_miou", "loss", *(name for run in runs for name in run.curves)])
     classes = {
         name: (colour, kind)
         for run in runs

@@ -10,7 +10,7 @@ from tada_jax.console import log
 from tada_jax.data.assets import Asset, File
 from tada_jax.data.examples import Example
 from tada_jax.data.tfds import Record
-from tada_jax.run.workdir import Workdir
+from tada_jax.run.workdir import FIXED_IN_FORMAT_1, Workdir
 from tada_jax.task.inventory import Inventory, digest
 
 
@@ -28,6 +28,12 @@ def as_begun(settings: Settings, run: Workdir) -> Settings:
         settings = dataclasses.replace(settings, method=earlier.method, optimizer=earlier.optimizer)
         settings = settings.changed(given)
         kept += ["model.frozen_share", "data.aim_shots"]
+    if (name := earlier.method["name"]) == settings.method["name"] and name in FIXED_IN_FORMAT_1:
+        usual, now = flatten(recipes.paper("", name)), settings.flat()
+        rates = recipes.SCHEDULES.get(name, (0, {}))[1]
+        moved = [*FIXED_IN_FORMAT_1[name], *recipes.NEEDS.get(name, ())]
+        moved += [f"optimizer.{key}" for key in ("weight_decay", *rates) if rates]
+        kept += [key for key in moved if now[key] == usual[key]]
     if (earlier.task, settings.task) == ("demo", "streets"):
         kept += [
             "task",

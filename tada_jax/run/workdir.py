@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +23,14 @@ FORMAT = 2
 FILES: tuple[str, ...] = ("classes.json", "shots.json", "data.json", "stages.json", "results.json")
 FILES += ("parameters.txt", "metrics.jsonl", "examples.png", "checkpoints", "stages")
 FILES += ("pseudo_labels",)
+
+# The options that each method has gained since, at the values that it then ran with.
+FIXED_IN_FORMAT_1: dict[str, dict[str, object]] = {
+    "tada": {"method.relabel_share": 1},
+    "dst_cbc": {"method.gamma": 2},
+    "iast": {"method.rates": (1, 1, 5 / 6, 2 / 3), "method.fix_statistics": False},
+    "cutmix": {"score_teacher": False},
+}
 
 
 class Identity(NamedTuple):
@@ -89,9 +97,14 @@ class Workdir:
         if version > 1:
             return settings
         # Format 1 read 16 bits as their full range.
-        return settings.changed(
-            dict.fromkeys(("data.source_range", "data.target_range"), (0, 65535))
-        )
+        ranges = dict.fromkeys(("data.source_range", "data.target_range"), (0, 65535))
+        return settings.changed(ranges | FIXED_IN_FORMAT_1.get(settings.method["name"], {}))
+
+    def settings_at(self, place: Mapping[str, object], command: str) -> Settings:
+        """With the `task` and the `data_root` of `place`, for data that has moved."""
+        if idle := place.keys() - {"task", "data_root"}:
+            raise UserError(f"{command} cannot change {min(idle)}, only task and data_root.")
+        return self.settings().changed(place)
 
     def earlier_settings(self) -> Settings | None:
         """The settings of the run to resume, if any. Raises rather than risk others' files."""

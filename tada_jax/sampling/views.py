@@ -14,8 +14,10 @@ import cv2
 import numpy as np
 
 from tada_jax.data import parallel, sizes, tiles
+from tada_jax.data.assets import Asset
 from tada_jax.data.cache import Cache, Entry
 from tada_jax.data.examples import Example, evenly
+from tada_jax.data.sizes import Size
 from tada_jax.sampling.streams import Sampling
 from tada_jax.task.inventory import Inventory
 from tada_jax.task.shots import Shot
@@ -32,9 +34,10 @@ class View(NamedTuple):
     image: np.ndarray  # its sides are whole numbers of cells
     labels: np.ndarray  # a class, UNLABELLED, or PADDING where a pixel is to be left out
     complete: np.ndarray  # [target classes]: whether every pixel of the class is marked
+    shown: np.ndarray | None = None  # what the backbone gets, if not `image`
 
 
-class _Order(NamedTuple):
+class Order(NamedTuple):
     """A view that is yet to be cut."""
 
     image: Entry
@@ -43,6 +46,21 @@ class _Order(NamedTuple):
     repeat: int  # how many views of this image came before
     complete: np.ndarray
     whole: bool = False
+
+    def load(self) -> tuple[np.ndarray, np.ndarray]:
+        """The image and its labels, at the working size."""
+        image = self.image.load()
+        marks = [entry.load() for entry in self.labels]
+        return image, functools.reduce(
+            np.minimum, marks or [np.full(image.shape[:2], UNLABELLED, np.uint8)]
+        )
+
+    def view(self, image: np.ndarray, labels: np.ndarray, size: Size) -> View:
+        """Of these parts of what `load` gave."""
+        labels = sizes.resize_marks(labels, size)
+        if self.whole:  # what a full mask leaves out is unknown, where a shot's is not its class
+            labels[labels == UNLABELLED] = PADDING
+        return View(sizes.resize_image(image, size), labels, self.complete)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +85,7 @@ class Viewer:
     def views(self, stream: str) -> tuple[int, Iterator[View]]:
         """How many there are, and the views."""
         key = [self.seed, zlib.crc32(stream.encode())]
-        choose: dict[str, Callable[[np.random.Generator, float], list[_Order]]]
+        choose: dict[str, Callable[[np.random.Generator, float], list[Order]]]
         choose = {"shots": self._shots, "source": self._source, "target": self._target}
         orders = choose[stream](np.random.default_rng(key), SHARES[stream] * self.cells)
         self.cache.build([entry for order in orders for entry in (order.image, *order.labels)])
@@ -78,11 +96,10 @@ class Viewer:
 
         return len(orders), parallel.ahead(cut, range(len(orders)))
 
-    def _shots(self, rng: np.random.Generator, cells: float) -> list[_Order]:
+    def _shots(self, rng: np.random.Generator, cells: float) -> list[Order]:
         """The shots of one image share its views. The classes take turns."""
-        size, of_image, of_class = self.sampling.target_size, {}, {}  # type: ignore[var-annotated]
+        of_class: dict[int, list] = {}
         for shot in self.inventory.shots:
-            of_image.setdefault(shot.example.image, []).append(shot)
             of_class.setdefault(shot.focus, []).append(shot)
         ranked = [pair for own in of_class.values() for pair in enumerate(rng.permutation(own))]
         queue: list[Shot] = [shot for _, shot in sorted(ranked, key=lambda pair: pair[0])]
@@ -90,19 +107,29 @@ class Viewer:
             firsts = {shot.example.image: shot for shot in reversed(queue)}
             queue = [shot for shot in queue if firsts[shot.example.image] is shot]
         affordable = self._count(cells)
-        orders = []
-        for turn in range(min(max(affordable, len(queue)), MOST_SHOT_VIEWS * affordable)):
-            repeat, place = divmod(turn, len(queue))
-            shot, complete = queue[place], np.zeros(len(self.task.taxonomy.target), bool)
-            together = of_image[shot.example.image]
-            complete[[own.focus for own in together if own.is_complete]] = True
-            (image,) = self.cache.images([shot.example], size)
-            declared = list(dict.fromkeys(own.declared for own in together))
-            labels = self.cache.labels(declared, size, keep_marks=True)
-            orders += [_Order(image, labels, shot.focus, repeat, complete | shot.whole, shot.whole)]
-        return orders
+        count = min(max(affordable, len(queue)), MOST_SHOT_VIEWS * affordable)
+        return [
+            self._of_shot(queue[turn % len(queue)], turn // len(queue)) for turn in range(count)
+        ]
 
-    def _source(self, rng: np.random.Generator, cells: float) -> list[_Order]:
+    def _of_shot(self, shot: Shot, repeat: int) -> Order:
+        """With the marks of all the shots in its image."""
+        size, together = self.sampling.target_size, self._shots_by_image[shot.example.image]
+        complete = self._none_complete
+        complete[[own.focus for own in together if own.is_complete]] = True
+        (image,) = self.cache.images([shot.example], size)
+        declared = list(dict.fromkeys(own.declared for own in together))
+        labels = self.cache.labels(declared, size, keep_marks=True)
+        return Order(image, labels, shot.focus, repeat, complete | shot.whole, shot.whole)
+
+    @functools.cached_property
+    def _shots_by_image(self) -> dict[Asset, list[Shot]]:
+        found: dict[Asset, list[Shot]] = {}
+        for shot in self.inventory.shots:
+            found.setdefault(shot.example.image, []).append(shot)
+        return found
+
+    def _source(self, rng: np.random.Generator, cells: float) -> list[Order]:
         """The classes take turns, each drawing images by how much of it they show."""
         matrix, size, pool = (
             self.task.taxonomy.matrix,
@@ -117,12 +144,12 @@ class Viewer:
             shares = counts[:, focus] / counts[:, focus].sum() if len(present) else None
             chosen = [pool[rng.choice(len(pool), p=shares)]]
             (image,), labels = self.cache.images(chosen, size), self.cache.labels(chosen, size)
-            orders += [_Order(image, labels, focus, int(rng.integers(1, 3)), self._none_complete)]
+            orders += [Order(image, labels, focus, int(rng.integers(1, 3)), self._none_complete)]
         return orders
 
-    def _target(self, rng: np.random.Generator, cells: float) -> list[_Order]:
+    def _target(self, rng: np.random.Generator, cells: float) -> list[Order]:
         """Images without a shot come first."""
-        seen = {shot.example.image for shot in self.inventory.shots}
+        seen = self._shots_by_image
         pool: list[Example] = [
             self.inventory.target[i] for i in rng.permutation(len(self.inventory.target))
         ]
@@ -131,17 +158,15 @@ class Viewer:
         ]
         images = self.cache.images(pool, self.sampling.target_size)
         return [
-            _Order(images[turn % len(pool)], (), UNLABELLED, turn // len(pool), self._none_complete)
+            Order(images[turn % len(pool)], (), UNLABELLED, turn // len(pool), self._none_complete)
             for turn in range(count)
         ]
 
-    def _cut(self, order: _Order, rng: np.random.Generator, small: bool) -> View:
+    def _cut(self, order: Order, rng: np.random.Generator, small: bool) -> View:
         """An image's first view is at the working scale. Later ones are zoomed, and every other
         one is mirrored."""
-        image = order.image.load()
-        shape = np.array(image.shape[:2])
-        marks = [entry.load() for entry in order.labels] or [np.full(shape, UNLABELLED, np.uint8)]
-        labels = functools.reduce(np.minimum, marks)
+        image, labels = order.load()
+        shape = np.array(labels.shape)
         grid = (
             (SOURCE_WINDOW,) * 2 if small else tiles.tile_shape(image.shape, self.tile, self.stride)
         )
@@ -158,13 +183,10 @@ class Viewer:
             corner = np.clip(pixel - rng.integers(window), 0, shape - window)
         cut = tuple(slice(start, start + length) for start, length in zip(corner, window))
         height, width = size.tolist()
-        image = sizes.resize_image(image[cut], (width, height))
-        labels = sizes.resize_marks(labels[cut], (width, height))
-        if order.whole:  # what a full mask leaves out is unknown, where a shot's is not its class
-            labels[labels == UNLABELLED] = PADDING
+        view = order.view(image[cut], labels[cut], (width, height))
         if self.sampling.flip and order.repeat % 2:
-            image, labels = cv2.flip(image, 1), cv2.flip(labels, 1)
-        return View(image, labels, order.complete)
+            return view._replace(image=cv2.flip(view.image, 1), labels=cv2.flip(view.labels, 1))
+        return view
 
     def _count(self, cells: float) -> int:
         rows, columns = tiles.tile_shape(self.sampling.target_size[::-1], self.tile, self.stride)

@@ -72,7 +72,8 @@ class Pairing:
             return named
         if (index := self._by_path.get(os.path.realpath(own))) is not None or named is None:
             return index
-        return named if filecmp.cmp(own, self._images[named].image.place, shallow=False) else None
+        place = self._images[named].image.place
+        return named if is_our_picture(own) or filecmp.cmp(own, place, shallow=False) else None
 
 
 def _endings(path: str) -> list[str]:

@@ -1,14 +1,12 @@
 """Runs a frozen backbone over a task's views, once, before the first step."""
 
-import functools
 from collections.abc import Sequence
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from tada_jax.data import parallel
 from tada_jax.data.examples import evenly
+from tada_jax.inference.feature_cache import FeatureCache
 from tada_jax.models.segmenter import Segmenter
 from tada_jax.models.variables import Variables
 from tada_jax.sampling.feature_crops import FeatureStream
@@ -18,15 +16,14 @@ SAMPLED = 13  # one cell in so many goes into the statistics
 
 
 def open_streams(
-    names: Sequence[str], viewer: Viewer, model: Segmenter, variables: Variables
+    names: Sequence[str], viewer: Viewer, model: Segmenter, features: FeatureCache
 ) -> tuple[dict[str, FeatureStream], Variables]:
     """The streams, and the head's statistics that standardise the target's features."""
-    on_device = jax.device_put(variables)
     seen: dict[str, list[tuple[View, np.ndarray]]] = {}
     for name in names:
         count, views = viewer.views(name)
         seen[name] = [
-            (view, np.asarray(_levels(model)(on_device, view.image)))
+            (view, features.levels(view.image if view.shown is None else view.shown))
             for view in parallel.progress(views, f"features of the {name}", count)
         ]
     # A shot's image is a target image too. A few join those, which they must not crowd out.
@@ -39,11 +36,3 @@ def open_streams(
     deviation = np.maximum(deviation := sample.std(0), 0.05 * deviation.mean() + 1e-6)
     scale = np.array(model.backbone.level_weights, np.float32) / deviation
     return streams, {"mean": sample.mean(0), "scale": scale}
-
-
-@functools.cache
-def _levels(model: Segmenter) -> jax.stages.Wrapped:
-    def run(variables: Variables, image: jax.Array) -> jax.Array:
-        return model.bind(variables).levels(image[None] / 255.0)[0].astype(jnp.float16)
-
-    return jax.jit(run, compiler_options=model.compute.compiler_options)

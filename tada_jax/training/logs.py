@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,7 +70,7 @@ class Log:
         self._totals = _accumulate(self._totals, report.scalars)
         self._bar.update()
 
-    def flush(self, step: int, report: Report) -> None:
+    def flush(self, step: int, report: Report, validate: Callable[[], float] | None) -> None:
         """Logs the means since the last call, and raises if one is not finite."""
         averages, finite_steps = jax.device_get(self._totals)
         (before, then), now = self._since, time.perf_counter()
@@ -82,11 +83,15 @@ class Log:
             )
         means = {name: float(mean.total / mean.count) for name, mean in averages.items()}
         means["steps_per_second"] = (step - before) / (now - then)
+        if validate:
+            means["val_miou"] = validate()
+            self._since = step, time.perf_counter()
         self._bar.set_postfix(loss=means["loss"], refresh=False)
         if not self._events:
             return
         if self._bar.disable:  # as when the output goes to a file
-            log.info(f"Step {step} of {self._steps}: loss {means['loss']:.3f}")
+            score = f", mIoU about {means['val_miou']:.1f}" if validate else ""
+            log.info(f"Step {step} of {self._steps}: loss {means['loss']:.3f}{score}")
         with self._file.open("a") as file:
             file.write(json.dumps({"step": step} | means) + "\n")
         for name, value in means.items():

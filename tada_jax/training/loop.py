@@ -1,6 +1,7 @@
 """The one training loop."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from tada_jax.training.logs import Log
 from tada_jax.training.signals import stop_requests
 from tada_jax.training.state import TrainState
 
+Validate = Callable[[TrainState], float]
+
 
 def fit(
     train_step: jax.stages.Wrapped,
@@ -25,6 +28,7 @@ def fit(
     settings: Settings,
     checkpoints: Checkpoints,
     folder: Path,
+    validate: Validate | None = None,
 ) -> None:
     """Trains from the step of `state` to `steps`, and logs in `folder`."""
     start = done = int(state.step)
@@ -45,7 +49,10 @@ def fit(
             saving = signal or done % settings.checkpoint_every == 0 or done == steps
             if saving or done % settings.log_every == 0:
                 checkpoints.wait(block=False)
-                log.flush(done, report)
+                due = validate and not signal and _is_validated(done, steps, settings)
+                log.flush(
+                    done, report, functools.partial(validate, state) if validate and due else None
+                )
             if saving:
                 checkpoints.save(state.parts())
             if done == last_profiled:
@@ -56,3 +63,10 @@ def fit(
         checkpoints.wait()
         if signal := signal or stop_signal():
             raise Interrupted(signal, f"Saved step {done}. The same command resumes.")
+
+
+def _is_validated(step: int, steps: int, settings: Settings) -> bool:
+    """Whether it is the last step, or the first log step after one of `val_points` equal parts."""
+    parts, before = settings.val_points, step - settings.log_every
+    passed_one = step * parts // steps > before * parts // steps
+    return step == steps or (step % settings.log_every == 0 and passed_one)

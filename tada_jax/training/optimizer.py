@@ -1,4 +1,4 @@
-"""SGD as in the paper, and AdamW. The backbone has one rate and everything else another."""
+"""SGD, Adam and AdamW. The backbone has one rate and everything else another."""
 
 from typing import Any
 
@@ -37,6 +37,7 @@ def build_optimizer(
 
     directions = {
         "sgd": [optax.add_decayed_weights(weight_decay), optax.trace(0.9)],
+        "adam": [optax.add_decayed_weights(weight_decay), optax.scale_by_adam()],
         "adamw": [optax.scale_by_adam(), optax.add_decayed_weights(weight_decay, matrices)],
     }
     scheduled = optax.scale_by_schedule(schedule)

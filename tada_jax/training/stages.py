@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -18,7 +19,9 @@ from tada_jax.config.settings import Optimizer, Settings
 from tada_jax.console import log
 from tada_jax.errors import UserError
 from tada_jax.inference import pseudo_labels
+from tada_jax.inference.feature_cache import FeatureCache
 from tada_jax.inference.predictor import Predictor
+from tada_jax.inference.views import Views
 from tada_jax.methods.base import Batch, Labelling, Method, Stage
 from tada_jax.models import weights
 from tada_jax.models.segmenter import Segmenter
@@ -30,12 +33,15 @@ from tada_jax.run.workdir import Workdir
 from tada_jax.sampling.batches import Load, batch_at
 from tada_jax.sampling.feature_crops import FeatureStream
 from tada_jax.sampling.streams import STREAMS, open_streams
+from tada_jax.sampling.tile_views import TileViewer
 from tada_jax.sampling.views import Viewer
 from tada_jax.task.inventory import Inventory
 from tada_jax.task.task_file import Task
 from tada_jax.training import features, loop, optimizer
 from tada_jax.training.state import TrainState, create_state
 from tada_jax.training.step import compile_step
+
+FEWEST_VALIDATED = 4  # images
 
 
 def list_stages(settings: Settings, task: Task, inventory: Inventory) -> list[Stage]:
@@ -73,12 +79,16 @@ def _optimizer_and_step(
 
 @dataclasses.dataclass(frozen=True)
 class Trainer:
-    """`settings` are resolved, and `workdir` is begun with them."""
+    """`settings` are resolved, and `workdir` is begun with them.
+
+    `estimate` gives a predictor's mIoU on a number of validation images, which is only logged.
+    """
 
     settings: Settings
     task: Task
     inventory: Inventory
     workdir: Workdir
+    estimate: Callable[[Predictor, int], float] | None = None
 
     def train(self, stage: Stage) -> None:
         """Trains what is left of the stage, which may be nothing."""
@@ -90,8 +100,8 @@ class Trainer:
             log.info(f"{title} is finished")
             return
 
-        layout, model = Layout(settings.batch), setup.build_model(settings, method.classes)
-        model = model.clone(frozen=method.reads_features)
+        layout, network = Layout(settings.batch), setup.build_model(settings, method.classes)
+        model = network.clone(frozen=method.reads_features, fix_statistics=stage.fix_statistics)
         descent, step = _optimizer_and_step(
             model, settings.optimizer, method, steps, stage.rate, layout.whole
         )
@@ -104,11 +114,13 @@ class Trainer:
             (folder.path / "parameters.txt").write_text(overview + "\n")
 
         streams: Mapping[str, object]
+        cache, kept = setup.open_cache(settings), None
         if method.reads_features:
-            streams, state = self._feature_streams(method, model, state)
+            kept = FeatureCache(network, state.variables, cache)
+            streams, state = self._feature_streams(method, model, state, kept)
         else:
             labels = self._pseudo_labels(stage.labelling) if stage.labelling else []
-            cache, sampling = setup.open_cache(settings), setup.sampling(settings)
+            sampling = setup.sampling(settings)
             streams = open_streams(
                 method.streams, self.task, self.inventory, cache, sampling, labels
             )
@@ -118,21 +130,41 @@ class Trainer:
             return layout.shard(batch_at(streams, seed, step, size, crop, layout.share))
 
         state = layout.replicate(state)
-        loop.fit(step, method, state, fetch, steps, settings, checkpoints, folder.path)
+        validate = self._validation(network, steps, kept if kept and kept.folder else None)
+        loop.fit(step, method, state, fetch, steps, settings, checkpoints, folder.path, validate)
         sync_global_devices("saved")
 
+    def _validation(
+        self, model: Segmenter, steps: int, kept: FeatureCache | None
+    ) -> loop.Validate | None:
+        """On as many images as have a quarter of the pixels that one stream's crops have."""
+        settings, estimate, size = self.settings, self.estimate, self.settings.data.target_size
+        if not (estimate and settings.val_points):
+            return None
+        pixels = steps * settings.batch * settings.data.crop**2 / 4 / settings.val_points
+        count = max(FEWEST_VALIDATED, round(pixels / math.prod(size)))
+
+        def validate(state: TrainState) -> float:
+            own = state._replace(student=state.teacher) if settings.score_teacher else state
+            local = jax.tree.map(lambda leaf: leaf.addressable_data(0), own.variables)
+            taxonomy, step = self.task.taxonomy, int(state.step)
+            return estimate(
+                Predictor(model, (local,), taxonomy, size, step, Views(), features=kept), count
+            )
+
+        return validate
+
     def _feature_streams(
-        self, method: Method, model: Segmenter, state: TrainState
+        self, method: Method, model: Segmenter, state: TrainState, kept: FeatureCache
     ) -> tuple[dict[str, FeatureStream], TrainState]:
         """Also measures the features for the head, unless it has been trained on them before."""
         settings, cache = self.settings, setup.open_cache(self.settings)
         stride = model.backbone.stride
         shape = settings.data.cells, stride, model.tile, settings.data.crop // stride * stride
-        viewer = Viewer(
+        viewer = (Viewer if settings.data.flip or settings.data.zoom > 1 else TileViewer)(
             self.task, self.inventory, cache, setup.sampling(settings), *shape, settings.seed
         )
-        variables = {"params": state.frozen, "statistics": state.statistics}
-        streams, measured = features.open_streams(method.streams, viewer, model, variables)
+        streams, measured = features.open_streams(method.streams, viewer, model, kept)
         if not state.statistics["head"]["mean"].any():
             state = state._replace(statistics=state.statistics | {"head": measured})
         return streams, state
