@@ -88,7 +88,7 @@ def time_discriminators(model: Segmenter, each: Variables, options: argparse.Nam
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="dinov2_small", choices=models.MODELS)
-    tuned = [name for name in methods.METHODS if name != "tada_frozen"]  # which makes no such pass
+    tuned = [name for name in methods.METHODS if not methods.reads_features(name)]
     parser.add_argument("--methods", nargs="+", default=tuned, choices=tuned)
     for name, default in {"crop": 98, "classes": 17, "rounds": 9}.items():
         parser.add_argument(f"--{name}", type=int, default=default)

@@ -36,12 +36,12 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def results(
-    options: argparse.Namespace, config: str, variant: str, task: str = ""
+    options: argparse.Namespace, config: str, variant: str, task: str
 ) -> list[dict[str, Any]]:
     """Each seed's results.json, with the `seconds` that its run took unless that was resumed."""
     name, *settings = ABLATIONS.get(variant, variant).split()
-    overrides = dict(setting.partition("=")[::2] for setting in (*options.set, *settings))
-    words = [f"{key}={value}" for key, value in overrides.items() if key != "data_root"]
+    changed = overrides([*options.set, *settings])
+    words = [f"{key}={value}" for key, value in changed.items() if key != "data_root"]
     title = " ".join(filter(None, [Path(config).stem, Path(task).stem, name, *words]))
     each = []
     for seed in options.seeds:
@@ -49,7 +49,7 @@ def results(
         scores, timing = workdir / "results.json", workdir / "seconds.json"
         if not scores.exists():
             fresh, start = not workdir.exists(), time.perf_counter()
-            given = overrides | {"seed": seed} | ({"task": task} if task else {})
+            given = changed | {"seed": seed} | {"task": task_file(task)}
             tada_jax.train(tada_jax.load_config(f"{config}:{name}", given), workdir)
             if fresh:
                 timing.write_text(json.dumps(time.perf_counter() - start))
@@ -58,10 +58,28 @@ def results(
     return each
 
 
+def overrides(settings: Iterable[str]) -> dict[str, object]:
+    """From words such as steps=300."""
+    return dict(setting.partition("=")[::2] for setting in settings)
+
+
+def task_file(task: str) -> str:
+    """The suite's file of that name, if it has one."""
+    own = Path(__file__).parent / "tasks" / f"{task}.yaml"
+    return str(own) if own.exists() else task
+
+
+def stages(each: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    """Each seed's scores of the earlier stages, by stage."""
+    return {name: [own["stages"][name] for own in each] for name in each[0]["stages"]}
+
+
 def row(each: list[dict[str, Any]]) -> list[str]:
     """The values under COLUMNS."""
     scores = ", ".join(f"{own['miou']:.1f}" for own in each)
-    means = (_mean(own[key] for own in each) for key in ("miou", "miou_inconsistent", "seconds"))
+    means = (
+        _mean(own.get(key) for own in each) for key in ("miou", "miou_inconsistent", "seconds")
+    )
     return [scores, *means]
 
 

@@ -4,8 +4,6 @@
 "tada_frozen steps=300".
 """
 
-from pathlib import Path
-
 from benchmarks import runs
 from tada_jax.errors import UserError
 from tada_jax.report.tables import table
@@ -22,11 +20,8 @@ def main() -> None:
     rows, refusals = [["task", "variant", *runs.COLUMNS]], []
     for variant in options.variants:
         for task in options.tasks:
-            own = Path(__file__).parent / "tasks" / f"{task}.yaml"
             try:
-                each = runs.results(
-                    options, options.config, variant, str(own) if own.exists() else task
-                )
+                each = runs.results(options, options.config, variant, task)
                 rows.append([task, variant, *runs.row(each)])
             except UserError as error:  # such as a method that needs a source
                 refusals.append(f"{variant} on {task}: {error}")

@@ -255,11 +255,11 @@ def test_cutmix_matches_the_teachers_mix():
     assert_terms(method, labelled=ON_LABELLED, consistency=share * errors.mean())
 
 
-def test_dst_cbc_weighs_by_the_squared_probability_without_its_gradient():
+def test_dst_cbc_weighs_by_a_power_of_the_probability_without_its_gradient():
     method, own = stages("dst_cbc")["round_1"].method, picked(PSEUDO.images, PSEUDO.labels)
-    assert_terms(method, labelled=ON_LABELLED, pseudo=(own**2 * -np.log(own)).mean())
+    assert_terms(method, labelled=ON_LABELLED, pseudo=(own**9 * -np.log(own)).mean())
     kept = PSEUDO.labels < C
-    slopes = own[:, None] ** 2 * (p(PSEUDO.images)[kept] - np.eye(C)[PSEUDO.labels[kept]])
+    slopes = own[:, None] ** 9 * (p(PSEUDO.images)[kept] - np.eye(C)[PSEUDO.labels[kept]])
     expected = ((PSEUDO.images[kept] - 0.5) @ STUDENT["backbone"]).T @ slopes / len(own)
     np.testing.assert_allclose(
         gradients(method, "pseudo")[0]["head"]["classifier"], expected, atol=1e-5
@@ -324,6 +324,37 @@ def test_only_uct_weighs_the_contrast_by_the_teachers_confidence(variant, monkey
     assert confidence < 0.95
     expected = 0.01 * (confidence if variant == "m_uct" else 1)
     assert found.terms["contrast"] == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(("siblings", "share", "kept"), [(2, 0.1, 0.55), (3, 0.1, 0.4), (2, 1, 1)])
+def test_rl_keeps_the_teachers_sibling_as_often_as_the_release(siblings, share, kept, monkeypatch):
+    """With two siblings the third class is open, and unlabelled pixels always take it."""
+    taxonomy, seen = Taxonomy(("a",), ("x", "y", "z"), (tuple(range(siblings)),)), []
+    monkeypatch.setattr(
+        mixing, "class_mask", lambda _, labels, __: seen.append(labels) or labels < 0
+    )
+    method = methods.build_method(taxonomy, True, "tada", relabel_share=share, contrast_weight=0)
+    source = crops(0, [0, 0, 0, UNLABELLED])
+    monkeypatch.setitem(BATCH, "source", source)
+    labels = np.asarray(jax.jit(lambda: (result(method.at(1.0)), seen[0])[1])())
+    taught = p(source.images, TEACHER).argmax(-1)
+    asked = (source.labels == 0) & (taught < siblings)
+    assert (labels == taught)[asked].mean() == pytest.approx(kept, abs=0.035)
+    void = source.labels == UNLABELLED
+    np.testing.assert_array_equal(labels[void], np.where(taught < siblings, UNLABELLED, 2)[void])
+
+
+def test_the_baselines_have_their_authors_rates():
+    def rates(name):
+        config = recipes.paper("", name)
+        own = config.optimizer
+        heads = [own.head_rate * stage.rate for stage in stages(name).values()]
+        return own.name, own.backbone_rate / own.head_rate, own.weight_decay, *heads
+
+    assert rates("iast") == pytest.approx(("adam", 0.1, 5e-4, 1e-4, 2e-5, 3e-5, 2.5e-5, 2e-5))
+    assert [stage.fix_statistics for stage in stages("iast").values()] == [False] + [True] * 4
+    assert rates("cutmix") == pytest.approx(("adam", 0.1, 0, 3e-5))
+    assert recipes.paper("", "cutmix").optimizer.power == 0
 
 
 def test_who_learns_from_whom():

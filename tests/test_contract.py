@@ -42,9 +42,14 @@ def test_it_trains_resumes_exactly_and_evaluates(method, model, farm, tmp_path, 
     monkeypatch.setattr(iast, "ALPHAS", iast.ALPHAS[:1])
     settings = {"steps": 2, "log_every": 1, "checkpoint_every": 1, "data__labelled": 2}
     settings |= {"model__head": "pixels"} if method == "tada_plus" else {}
+    settings |= {"val_points": 1}
     config = farm.config(method, model, **settings | SETTINGS.get(method, {}))
     run = Workdir(tmp_path / "run")
     results, whole = tada_jax.train(config, run.path), networks(run)
+    scored = Checkpoints(run.stage([*run.stages][-1]).checkpoints).network(None, method == "cutmix")
+    jax.tree.map(
+        np.testing.assert_array_equal, tada_jax.Predictor.load(run.path).variables, scored[1]
+    )
     truth = np.ravel([farm.read(file) for file in farm.root.glob("new/val_labels/*")])
     assert np.sum(results["confusion"], 1).tolist() == np.bincount(truth)[:4].tolist()
 
@@ -57,9 +62,11 @@ def test_it_trains_resumes_exactly_and_evaluates(method, model, farm, tmp_path, 
         before = Checkpoints(stage.checkpoints).network()[1]
         for part in ("backbone", "head"):
             moved = jax.tree.map(np.not_equal, before["params"][part], last["params"][part])
-            is_frozen = (method, part) == ("tada_frozen", "backbone")
+            is_frozen = part == "backbone" and methods.reads_features(method)
             assert any(leaf.any() for leaf in jax.tree.leaves(moved)) != is_frozen
 
+    if method == "iast":  # its later stages leave BatchNorm's statistics alone
+        jax.tree.map(np.testing.assert_array_equal, *(whole[i][1]["statistics"] for i in (0, -1)))
     shutil.rmtree(run.path / "pseudo_labels", ignore_errors=True)
     (run.path / "results.json").unlink()
     assert tada_jax.train(config, run.path) == results

@@ -89,7 +89,7 @@ def test_the_defaults_are_the_papers():
     )
     assert settings.method.relabel_from * settings.steps == 130_000
     assert (settings.optimizer.name, settings.optimizer.backbone_rate) == ("sgd", 2.5e-4)
-    assert (settings.data.crop, settings.data.flip, settings.data.aim_shots) == (512, False, False)
+    assert (settings.data.crop, settings.data.flip) == (512, False)
 
 
 @pytest.mark.parametrize(("name", "rounds"), [("gta5", 4), ("synthia", 3), ("synscapes", 3)])

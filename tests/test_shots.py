@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from trees import save
 
-from tada_jax.errors import UserError
+from tada_jax.config.resolve import resolve
+from tada_jax.config.settings import read
+from tada_jax.errors import Problems, UserError
 from tada_jax.sampling.batches import batch_at
 from tada_jax.sampling.streams import Sampling
 from tada_jax.task import shots
@@ -190,3 +192,9 @@ def test_flips_and_zoom_follow_the_settings(farm, variant, varied):
         assert 0.65 < abs(slopes).min() < 0.85 < 1.2 < abs(slopes).max() < 1.45
     else:
         assert set(slopes) == {1}
+
+
+@pytest.mark.parametrize(("size", "aimed"), [("64,32", False), ("96,32", True)])
+def test_shot_crops_are_aimed_where_they_cover_less_than_the_papers_half(farm, size, aimed):
+    settings = read(farm.config("tada", data__target_size=size), Problems())
+    assert resolve(settings, *farm.load_task(), None).data.aim_shots == aimed

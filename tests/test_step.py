@@ -68,7 +68,7 @@ def test_void_crops_give_a_finite_step(variant, classes):
         assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((current, report.scalars)))
 
 
-@pytest.mark.parametrize("name", ["sgd", "adamw"])
+@pytest.mark.parametrize("name", ["sgd", "adam", "adamw"])
 def test_optimisers_follow_their_formulas(name):
     descent = optimizer.build_optimizer(10, name, 0.01, 0.1, 0.05, 0.3, 0.9)
     params = {"backbone": jnp.ones((1, 1)), "head": jnp.ones((1, 1))}
@@ -81,10 +81,9 @@ def test_optimisers_follow_their_formulas(name):
             m = 0.9 * m + g + 0.05 * w
             w = w - rate * m
         else:
+            g, decay = (g + 0.05 * w, 0) if name == "adam" else (g, 0.05 * w)
             m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
-            w = w - rate * (
-                m / (1 - 0.9 ** (t + 1)) / np.sqrt(v / (1 - 0.999 ** (t + 1))) + 0.05 * w
-            )
+            w = w - rate * (m / (1 - 0.9 ** (t + 1)) / np.sqrt(v / (1 - 0.999 ** (t + 1))) + decay)
     np.testing.assert_allclose(np.ravel(list(params.values())), w, rtol=1e-4)
 
 

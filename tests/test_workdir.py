@@ -142,7 +142,7 @@ def test_a_run_of_format_1_predicts_what_it_did_and_its_command_resumes_it(model
     assert (labels == then["labels"]).mean() > 0.995
     np.testing.assert_allclose(confidence[::4, ::4], then["confidence"], atol=0.02)
 
-    settings = then["settings"] | {"task": tmp_path / "farm/task.yaml"}
+    settings = then["settings"] | {"val_points": 0, "task": tmp_path / "farm/task.yaml"}
     results = tada_jax.train(tada_jax.load_config(then["config"], settings), run)
     assert logged(run)[-1] == pytest.approx(then["last"], rel=0.03, abs=0.003)
     assert results["miou"] == pytest.approx(then["miou"], abs=1)
@@ -223,3 +223,31 @@ def test_evaluate_prints_the_scores_of_a_read_only_workdir(trained, monkeypatch,
     out, error = capsys.readouterr()
     assert out.endswith(expected)
     assert "not saved" in error
+
+
+@pytest.mark.parametrize(
+    ("method", "then", "options"),
+    [
+        ("tada", {}, {"relabel_share": 1}),
+        ("dst_cbc", {"data.flip": False, "data.zoom": 1}, {"gamma": 2}),
+        ("cutmix", {"data.flip": False, "optimizer.name": "adamw", "optimizer.power": 0.9}, {}),
+        (
+            "iast",
+            {"data.zoom": 1, "optimizer.head_rate": 3e-5, "optimizer.weight_decay": 0},
+            {"rates": (1, 1, 5 / 6, 2 / 3), "fix_statistics": False},
+        ),
+    ],
+)
+def test_a_method_of_format_1_goes_on_as_it_began(method, then, options, tmp_path):
+    name, run = f"gta5_semi:{method}", Workdir(tmp_path)
+    stored = tada_jax.load_config(name, then).to_dict()
+    del stored["score_teacher"]
+    stored["method"] = {k: v for k, v in stored["method"].items() if k not in options}
+    run.write("config.json", {"format": 1} | stored)
+    run.write("results.json", {})
+    resumed = migration.as_begun(read(tada_jax.load_config(name), Problems()), run)
+    assert resumed == run.settings()
+    assert (resumed.method | options, resumed.score_teacher) == (resumed.method, False)
+    if method == "tada":  # so that it is refused
+        other = read(tada_jax.load_config(name, {"method.relabel_share": 0.5}), Problems())
+        assert migration.as_begun(other, run).method["relabel_share"] == 0.5

@@ -11,8 +11,9 @@ import numpy as np
 from PIL import Image
 
 import tada_jax
-from tada_jax import Predictor, cli
+from tada_jax import Predictor, cli, methods
 from tada_jax.config import loading, setup
+from tada_jax.config.resolve import resolve
 from tada_jax.config.settings import read
 from tada_jax.errors import Problems
 from tada_jax.run.workdir import Workdir
@@ -23,7 +24,12 @@ ROOT = Path(__file__).parent.parent
 PROGRAM = [sys.executable, ROOT / "run.py"]
 LEARNED = {"steps": 150, "log_every": 50, "checkpoint_every": 50}
 TINY = {"steps": 4, "log_every": 2, "checkpoint_every": 2, "data.crop": 32, "model.rates": 1}
-TINY |= {"data.cells": 3200, "data.source_size": "48,32", "data.target_size": "48,32"}
+TINY |= {
+    "val_points": 0,
+    "data.cells": 3200,
+    "data.source_size": "48,32",
+    "data.target_size": "48,32",
+}
 
 TASK = """\
 source:
@@ -88,7 +94,7 @@ class Farm:
     def settings(self, variant="", **settings):
         """With the plain head, which compiles sooner, wherever the method can do with it."""
         named = {key.replace("__", "."): value for key, value in settings.items()}
-        head = {} if "tada_frozen" in variant else {"model.head": "plain"}
+        head = {} if methods.reads_features(variant.split(",")[0]) else {"model.head": "plain"}
         return {"task": self.file} | TINY | head | named
 
     def check(self, **settings):
@@ -107,7 +113,7 @@ class Farm:
         """With no `sampling`, every option is on. With "configured", the settings say which."""
         typed = read(self.config(**settings), Problems())
         if sampling == "configured":
-            sampling = setup.sampling(typed)
+            sampling = setup.sampling(resolve(typed, *self.load_task(**settings), None))
         sampling = sampling or Sampling((48, 32), (48, 32), True, 1.4, True, True)
         return open_streams(names, *self.load_task(**settings), setup.open_cache(typed), sampling)
 

@@ -27,8 +27,7 @@ class FeatureCache:
     """
 
     def __init__(self, model: Segmenter, variables: Variables, cache: Cache) -> None:
-        own = {kind: {"backbone": tree.get("backbone", {})} for kind, tree in variables.items()}
-        self._model, self._backbone = model, jax.device_put(own)
+        self._model, self._backbone = model, jax.device_put(_part(variables, "backbone"))
         on_cpu = model.compute.platform == "cpu"
         self.folder = cache.folder / "features" if cache.folder and on_cpu else None
         self._room = 0  # bytes that may be written before the folder is measured again
@@ -52,8 +51,7 @@ class FeatureCache:
 
     def logits(self, variables: Variables, image: np.ndarray | jax.Array) -> jax.Array:
         """What the whole network gives for one image. Only the head of `variables` is used."""
-        head = {kind: {"head": tree["head"]} for kind, tree in variables.items()}
-        return _decoder(self._model)(head, self.levels(image), image)
+        return _decoder(self._model)(_part(variables, "head"), self.levels(image), image)
 
     @functools.cached_property
     def _digest(self) -> "hashlib._Hash":
@@ -74,6 +72,10 @@ class FeatureCache:
                 Path(path).unlink(missing_ok=True)
                 self._room += stat.st_size
         self._room -= needed
+
+
+def _part(variables: Variables, name: str) -> Variables:
+    return {kind: {name: tree[name]} for kind, tree in variables.items() if name in tree}
 
 
 @functools.cache

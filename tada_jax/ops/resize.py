@@ -34,7 +34,14 @@ def resample(
     x: Float[Array, "batch rows columns channels"], down: ArrayLike, across: ArrayLike
 ) -> Float[Array, "batch height width channels"]:
     """Applies a `[height, rows]` matrix and a `[width, columns]` one."""
-    return jnp.einsum("hr,brwd->bhwd", down, jnp.einsum("wc,brcd->brwd", across, x))
+    batch, rows, _, channels = x.shape
+
+    def each(matrix: ArrayLike, x: Array) -> Array:
+        """A copy of the matrix for each of `x`'s spares transposing the large result."""
+        return jnp.broadcast_to(matrix, (len(x), *jnp.shape(matrix))) @ x
+
+    wide = each(across, x.reshape(batch * rows, -1, channels))
+    return each(down, wide.reshape(batch, rows, -1)).reshape(batch, -1, *wide.shape[1:])
 
 
 def label_map(

@@ -1,6 +1,5 @@
 """A decoder that sees the pixels: features say what a thing is, and pixels where it ends."""
 
-import functools
 from collections.abc import Callable
 
 import flax.linen as nn
@@ -48,7 +47,8 @@ class PixelDecoder(Head):
         coarse += self._linear(hidden, "hidden_classifier", self.classes, SMALL)
 
         folded = _fold(images)
-        colours = functools.reduce(jnp.add, jnp.split(folded, 4, -1)) / 4
+        # As a product, this mean is worked out once. XLA would repeat a sum wherever it is read.
+        colours = product(folded, jnp.tile(jnp.eye(3) / 4, (4, 1)))
         fine = guided_upsample(coarse, colours) + self._pixel_branch(x, folded)
         return Logits(fine.transpose(0, 3, 1, 2), coarse.transpose(0, 3, 1, 2))
 
