@@ -17,11 +17,18 @@ import numpy as np
 
 from tada_jax import methods, models
 from tada_jax.models.compute import Compute
+from tada_jax.models.segmenter import Segmenter
 from tada_jax.report.tables import table
 from tada_jax.sampling.batches import Crops
+from tada_jax.sampling.feature_crops import FeatureCrops
 from tada_jax.taxonomy import UNLABELLED, Taxonomy, distinct_colour
 
-FORMS = ("jax", "float32", "bfloat16", "compile", "compile-graphs")
+# A PyTorch form is float32 or bfloat16, then any of: last (channels last, which all but plain
+# float32 have), apart (a call for each pass), compile (torch.compile) and graphs (CUDA graphs).
+FORMS = {
+    "cpu": "jax {dtype} {dtype}-last-apart {dtype}-compile",
+    "gpu": "jax bfloat16 bfloat16-graphs bfloat16-compile-graphs bfloat16-apart-compile-graphs",
+}
 
 
 class Contender(NamedTuple):
@@ -52,17 +59,36 @@ def workload(classes: int, batch: int, crop: int) -> tuple[Taxonomy, dict[str, C
     }
 
 
+def prepare(
+    options: argparse.Namespace, compute: Compute
+) -> tuple[Segmenter, Taxonomy, dict[str, Any]]:
+    """The network, the classes and one batch."""
+    taxonomy, batch = workload(options.classes, options.batch, options.crop)
+    frozen = methods.reads_features(options.method)
+    head, share = "pixels" if frozen else "plain", options.frozen_share
+    model = models.build_network(options.model, options.classes, compute, head, frozen_share=share)
+    if not frozen:
+        return model, taxonomy, batch
+    cells, rng = options.crop // model.backbone.stride, np.random.default_rng(0)
+    shape = options.batch, cells, cells, len(model.backbone.level_weights)
+    complete = np.tile(np.arange(options.classes) == 0, (options.batch, 1))
+    with_features = {
+        name: FeatureCrops(
+            crops.images, crops.labels, complete, rng.normal(size=shape).astype("f2")
+        )
+        for name, crops in batch.items()
+    }
+    return model.clone(frozen=True), taxonomy, with_features
+
+
 def ours(options: argparse.Namespace) -> Contender:
     import jax
 
     from tada_jax.models.weights import initial_variables
     from tada_jax.training import optimizer, state, step
 
-    taxonomy, batch = workload(options.classes, options.batch, options.crop)
     compute = Compute.here(options.dtype, options.remat)
-    model = models.build_network(
-        options.model, options.classes, compute, frozen_share=options.frozen_share
-    )
+    model, taxonomy, batch = prepare(options, compute)
     method = methods.build_method(taxonomy, True, options.method).stages()[0].method.at(1.0)
     name = "sgd" if options.method == "tada" else "adamw"
     descent = optimizer.build_optimizer(250_000, name, 2.5e-4, 2.5e-3, 5e-4, 0.0, 0.9)
@@ -92,18 +118,20 @@ def ours(options: argparse.Namespace) -> Contender:
 def pytorch(options: argparse.Namespace) -> Contender:
     import torch
 
-    from benchmarks.torch_step import Trainer
+    from benchmarks.torch_frozen import FrozenTrainer
+    from benchmarks.torch_step import FineTuner
 
     torch.backends.cudnn.benchmark = True
-    taxonomy, batch = workload(options.classes, options.batch, options.crop)
+    like, taxonomy, batch = prepare(options, Compute())
     gpu = torch.cuda.is_available()
     device = "cuda" if gpu else "cpu"
-    like = models.build_network(
-        options.model, options.classes, Compute(), frozen_share=options.frozen_share
+    trainer = (
+        FrozenTrainer(len(like.backbone.level_weights), taxonomy, options.worker, device)
+        if like.frozen
+        else FineTuner(like, taxonomy, options.method, options.worker, device)
     )
-    trainer = Trainer(like, taxonomy, options.method, options.worker, device)
     batch = {
-        name: Crops(*(torch.tensor(x, device=device) for x in crops))
+        name: type(crops)(*(torch.tensor(x, device=device) for x in crops))
         for name, crops in batch.items()
     }
 
@@ -142,7 +170,7 @@ def work(options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="resnet101", choices=models.MODELS)
-    parser.add_argument("--method", default="tada", choices=("tada", "tada_plus"))
+    parser.add_argument("--method", default="tada", choices=("tada", "tada_plus", "tada_frozen"))
     for name, default in {
         "crop": 512,
         "batch": 2,
@@ -153,7 +181,7 @@ def main() -> None:
         parser.add_argument(f"--{name}", type=type(default), default=default)
     parser.add_argument("--dtype", default="auto")
     parser.add_argument("--remat", action="store_true")
-    parser.add_argument("--forms", nargs="+", default=FORMS[:4], choices=FORMS)
+    parser.add_argument("--forms", nargs="+", help="jax, and PyTorch's as in FORMS")
     parser.add_argument("--pause", action="store_true", help="wait for Enter before timing")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -161,9 +189,11 @@ def main() -> None:
         return work(options)
 
     command = [sys.executable, "-m", "benchmarks.step", *sys.argv[1:], "--worker"]
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    here = Compute.here(options.dtype)
+    forms = options.forms or FORMS[here.platform].format(dtype=here.dtype).split()
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    env = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    workers = {form: subprocess.Popen([*command, form], env=env, **pipes) for form in options.forms}
+    workers = {form: subprocess.Popen([*command, form], **pipes) for form in forms}
     ready = {form: worker for form, worker in workers.items() if "ready\n" in (worker.stdout or ())}
     if options.pause:
         input("Compiled. Press Enter when the machine is quiet.\n")

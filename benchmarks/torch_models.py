@@ -9,6 +9,16 @@ from tada_jax.models.backbones import dinov2, resnet
 from tada_jax.models.heads import aspp
 
 
+class BatchNorm(nn.BatchNorm2d):
+    """Each of the `groups` passes in a batch has statistics of its own."""
+
+    groups = 1
+
+    def forward(self, x: Tensor) -> Tensor:
+        parts = [nn.BatchNorm2d.forward(self, part) for part in x.chunk(self.groups)]
+        return torch.cat(parts) if self.groups > 1 else parts[0]
+
+
 class Block(nn.Module):
     def __init__(
         self, inputs: int, width: int, bottleneck: bool, stride: int, dilation: int
@@ -24,12 +34,12 @@ class Block(nn.Module):
                 f"conv{index}",
                 nn.Conv2d(before, after, size, step, size // 2 * rate, rate, bias=False),
             )
-            self.add_module(f"bn{index}", nn.BatchNorm2d(after))
+            self.add_module(f"bn{index}", BatchNorm(after))
         self.bottleneck, self.outputs = bottleneck, layers[-1][1]
         self.downsample = nn.Identity()
         if stride > 1 or inputs != self.outputs:
             shortcut = nn.Conv2d(inputs, self.outputs, 1, stride, bias=False)
-            self.downsample = nn.Sequential(shortcut, nn.BatchNorm2d(self.outputs))
+            self.downsample = nn.Sequential(shortcut, BatchNorm(self.outputs))
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
@@ -43,7 +53,7 @@ class ResNet(nn.Sequential):
         super().__init__()
         channels = like.widths[0]
         self.conv1 = nn.Conv2d(3, channels, 7, 2, 3, bias=False)
-        self.bn1 = nn.BatchNorm2d(channels)
+        self.bn1 = BatchNorm(channels)
         self.relu = nn.ReLU(inplace=True)
         self.pool = nn.MaxPool2d(3, 2, 1) if like.pool else nn.Identity()
         stages = zip(like.blocks, like.widths, resnet.STRIDES, resnet.DILATIONS)
@@ -129,7 +139,10 @@ class Segmenter(nn.Module):
             self.head = Decoder(like.backbone.depth, like.classes)
         self.register_buffer("mean", torch.tensor(segmenter.IMAGENET_MEAN)[:, None, None])
         self.register_buffer("deviation", torch.tensor(segmenter.IMAGENET_DEVIATION)[:, None, None])
+        self.norms = [module for module in self.modules() if isinstance(module, BatchNorm)]
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, images: Tensor, groups: int = 1) -> tuple[Tensor, Tensor]:
+        for norm in self.norms:
+            norm.groups = groups
         features = self.backbone((images - self.mean) / self.deviation)
         return features, self.head(features).float()

@@ -28,9 +28,8 @@ def class_mask(labels: Tensor, draws: Tensor) -> Tensor:
     return functional.pad(chosen, (0, 256 - classes)).gather(1, flat).view_as(labels)
 
 
-def perturb(x: Tensor, draws: Tensor) -> Tensor:
-    jittered, blurred, sigma, *amounts = draws[..., None, None, None]
-    brightness, contrast, saturation, hue = ((2 * a - 1) * 0.25 * (jittered < 0.8) for a in amounts)
+def jitter(x: Tensor, amounts: Tensor) -> Tensor:
+    brightness, contrast, saturation, hue = amounts[..., None, None, None]
 
     def luma(x: Tensor) -> Tensor:
         return sum(weight * channel for weight, channel in zip(LUMA, x.split(1, 1)))
@@ -40,11 +39,16 @@ def perturb(x: Tensor, draws: Tensor) -> Tensor:
     x = torch.lerp(luma(x), x, 1 + saturation).clamp(0, 1)
     grey, angle = x.mean(1, keepdim=True), 2 * torch.pi * hue
     x = grey + (x - grey) * angle.cos() + (x.roll(1, 1) - x.roll(-1, 1)) * angle.sin() / 3**0.5
+    return x.clamp(0, 1)
 
+
+def perturb(x: Tensor, draws: Tensor) -> Tensor:
+    x = jitter(x, (2 * draws[3:] - 1) * 0.25 * (draws[0] < 0.8))
+    blurred, sigma = draws[1:3, :, None, None, None]
     sigma = torch.where(blurred < 0.5, 0.15 + sigma, 0.01)
     taps = (-0.5 * (torch.arange(-5, 6, device=x.device) / sigma) ** 2).exp()
     taps = taps.repeat_interleave(3, 0)
-    planes = x.clamp(0, 1).flatten(0, 1)
+    planes = x.flatten(0, 1)
     planes = torch.stack([planes, torch.ones_like(planes)])  # the ones renormalise the borders
     for kernel in (taps, taps.transpose(2, 3)):
         planes = functional.conv2d(planes, kernel, padding="same", groups=len(taps))

@@ -1,5 +1,6 @@
 """Networks and whole steps against PyTorch. These need the `torch` extra and the hub."""
 
+import argparse
 import re
 
 import jax
@@ -8,7 +9,7 @@ import pytest
 import twins
 from flax.traverse_util import flatten_dict
 
-from benchmarks.step import workload
+from benchmarks.step import prepare, workload
 from tada_jax import methods, models
 from tada_jax.models import weights
 from tada_jax.models.backbones.resnet import ResNet
@@ -102,19 +103,17 @@ def test_pretrained_dinov2_matches_transformers(shape):
 )
 def test_a_whole_step_agrees_with_pytorch(name, model):
     """Eq. 9 and its gradient. The "gpu" form of the layers runs on a CPU too."""
-    from benchmarks.torch_step import Trainer
+    from benchmarks.torch_step import FineTuner
 
     torch.manual_seed(0)
     taxonomy, batch = workload(5, 2, 52)
     batch["target"].labels[:, -6:] = batch["source"].labels[:, :, -6:] = PADDING
-    trainer = Trainer(model, taxonomy, name, "float32", "cpu")
+    trainer = FineTuner(model, taxonomy, name, "float32", "cpu")
     for parameter in trainer.teacher.head.parameters():  # another network, and sure of some pixels
         parameter.mul_(8 * torch.rand_like(parameter))
 
     method = methods.build_method(taxonomy, True, name).at(1.0)
-    extras = (
-        {"projection": twins.projection(trainer.projection.state_dict())} if name == "tada" else {}
-    )
+    extras = {"projection": twins.projection(trainer.extra.state_dict())} if name == "tada" else {}
     descent = optimizer.build_optimizer(10, "sgd", 1, 1, 0, 0, 1)
     start, teacher = (
         state.create_state(model, twins.ours(model, network.state_dict()), descent, 0, extras)
@@ -125,7 +124,8 @@ def test_a_whole_step_agrees_with_pytorch(name, model):
         model, method, start._replace(teacher=teacher.student), batch, key
     )
 
-    keys = jax.random.split(key, 4)
+    keys = [*jax.random.split(key, 4)]
+    keys.append(jax.random.fold_in(keys[0], 1))
     loss = trainer.loss(
         {stream: Crops(*map(torch.tensor, crops)) for stream, crops in batch.items()},
         lambda index, *shape: torch.tensor(np.array(jax.random.uniform(keys[index], shape))),
@@ -140,9 +140,7 @@ def test_a_whole_step_agrees_with_pytorch(name, model):
         }
 
     twin = twins.ours(model, gradients_of(trainer.student))
-    expected = twin["params"] | {
-        k: twins.projection(gradients_of(trainer.projection)) for k in extras
-    }
+    expected = twin["params"] | {k: twins.projection(gradients_of(trainer.extra)) for k in extras}
     for found, wanted in ((gradients, expected), (statistics, twin.get("statistics", {}))):
         wanted = flatten_dict(wanted)
         errors = [
@@ -152,3 +150,49 @@ def test_a_whole_step_agrees_with_pytorch(name, model):
         # A ReLU whose input rounds to either side of zero moves the few layers before it by 1%.
         assert max(errors, default=0) < 0.03
         assert sum(error > 2e-3 for error in errors) <= 3
+
+
+def randint(key, shape, _, high):
+    """From uniform numbers, as the peer draws it."""
+    return (jax.random.uniform(key, shape) * high).astype(int)
+
+
+def test_the_default_recipes_step_agrees_with_pytorch(monkeypatch):
+    from benchmarks.torch_frozen import FrozenTrainer
+
+    options = {"model": "dinov2_tiny", "method": "tada_frozen", "frozen_share": 0}
+    options = argparse.Namespace(**options, classes=5, batch=3, crop=56)
+    model, taxonomy, batch = prepare(options, Compute())
+    torch.manual_seed(0)
+    trainer = FrozenTrainer(320, taxonomy, "float32", "cpu")
+    trainer.teacher.cells.weight.mul_(8)  # another network, and sure of some cells
+    variables, descent = (
+        weights.initial_variables(model),
+        optimizer.build_optimizer(9, "sgd", 1, 1, 0, 0, 1),
+    )
+    student, teacher = (
+        {"head": twins.pixel_decoder(own.state_dict())}
+        for own in (trainer.student, trainer.teacher)
+    )
+    start = state.create_state(model, variables, descent)._replace(student=student, teacher=teacher)
+    monkeypatch.setattr(jax.random, "randint", randint)
+    method, key = methods.build_method(taxonomy, True, "tada_frozen").at(1.0), jax.random.key(1)
+    found, (result, _) = jax.jit(step.gradients, static_argnums=(0, 1))(
+        model, method, start, batch, key
+    )
+
+    split, (labelled, target), keys = jax.random.split, jax.random.split(key), []
+    for noise, pixel in (split(jax.random.fold_in(labelled, index)) for index in range(2)):
+        keys += [split(noise)[0], *split(split(noise)[1]), pixel]
+    keys += [target, *split(target), target]
+
+    def uniform(index, *shape):
+        return torch.tensor(np.array(jax.random.uniform(keys[index], shape)))
+
+    loss = trainer.loss({k: type(c)(*map(torch.tensor, c)) for k, c in batch.items()}, uniform)
+    loss.backward()
+    assert 0 < result.measures["confident_share"] < 1
+    assert sum(result.terms.values()) == pytest.approx(loss.item(), rel=1e-4)
+    wanted = twins.pixel_decoder({k: p.grad for k, p in trainer.student.named_parameters()})
+    for name, value in found["head"].items():
+        assert_close(value, wanted[name], 3e-3, name)

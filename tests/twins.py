@@ -5,6 +5,7 @@ import numpy as np
 
 from tada_jax.models import weights
 from tada_jax.models.heads.aspp import Aspp
+from tada_jax.models.heads.pixels import HIDDEN
 from tada_jax.models.initialisers import Declarations
 
 # transformers renames these when it loads a checkpoint.
@@ -60,3 +61,23 @@ def projection(tensors):
         name: {"kernel": arrays[f"{name}.weight"].T, "bias": arrays[f"{name}.bias"]}
         for name in ("hidden", "output")
     }
+
+
+def pixel_decoder(tensors):
+    arrays, head = {name: tensor.detach().numpy() for name, tensor in tensors.items()}, {}
+    for theirs, (names, cut) in {
+        "cells": (["hidden_kernel", "cell_classifier"], [HIDDEN]),
+        "modulation": (["multiplier_kernel", "shift_kernel"], 2),
+        "hidden_classifier": (["hidden_classifier"], 1),
+        "pixel": (["pixel_kernel"], 1),
+        "pixel_classifier": (["pixel_classifier"], 1),
+    }.items():
+        parts = (np.split(arrays[f"{theirs}.{kind}"], cut) for kind in ("weight", "bias"))
+        for name, weight, bias in zip(names, *parts):
+            head |= {name: weight.reshape(len(weight), -1).T, f"{name}_bias": bias}
+    # PyTorch folds a 2x2 of pixels colour by colour, and we fold it pixel by pixel.
+    arrays["first.weight"] = arrays["first.weight"][:, np.arange(12).reshape(3, 4).T.ravel()]
+    for name in ("neighbours", "first", "second"):
+        head[f"{name}_filter"] = arrays[f"{name}.weight"].transpose(0, 2, 3, 1)
+        head[f"{name}_bias"] = arrays[f"{name}.bias"]
+    return head
