@@ -38,7 +38,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 def results(
     options: argparse.Namespace, config: str, variant: str, task: str
 ) -> list[dict[str, Any]]:
-    """Each seed's results.json, with the `seconds` that its run took unless that was resumed."""
+    """Each seed's results.json, with its `workdir`, and the `seconds` that a whole run took."""
     name, *settings = ABLATIONS.get(variant, variant).split()
     changed = overrides([*options.set, *settings])
     words = [f"{key}={value}" for key, value in changed.items() if key != "data_root"]
@@ -54,7 +54,7 @@ def results(
             if fresh:
                 timing.write_text(json.dumps(time.perf_counter() - start))
         seconds = json.loads(timing.read_text()) if timing.exists() else None
-        each.append(json.loads(scores.read_text()) | {"seconds": seconds})
+        each.append(json.loads(scores.read_text()) | {"seconds": seconds, "workdir": workdir})
     return each
 
 

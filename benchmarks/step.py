@@ -19,6 +19,7 @@ from tada_jax import methods, models
 from tada_jax.models.compute import Compute
 from tada_jax.models.segmenter import Segmenter
 from tada_jax.report.tables import table
+from tada_jax.run import devices
 from tada_jax.sampling.batches import Crops
 from tada_jax.sampling.feature_crops import FeatureCrops
 from tada_jax.taxonomy import UNLABELLED, Taxonomy, distinct_colour
@@ -146,6 +147,7 @@ def pytorch(options: argparse.Namespace) -> Contender:
 
 def work(options: argparse.Namespace) -> None:
     """Warms up, says so, waits for its turn, and answers with a line of JSON."""
+    devices.keep_freed_memory()  # as `train` does, and for PyTorch too
     contender = (ours if options.worker == "jax" else pytorch)(options)
     contender.run(1 if "cpu" in contender.device else 4)
     memory = contender.memory() if options.worker == "jax" else None

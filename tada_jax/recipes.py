@@ -53,7 +53,7 @@ NEEDS: dict[str, dict[str, Any]] = {
 }
 NEEDS |= {name: {"model.auxiliary": True} for name in _TWO_LEVELS}
 _ON_FEATURES = {"model.head": "pixels", "model.tile": TILE}
-NEEDS["quick"] = _ON_FEATURES | {"checkpoint_every": 1000}
+NEEDS["quick"] = _ON_FEATURES | {"checkpoint_every": 1000, "val_points": 4}
 
 # The steps and the optimiser of a method's own paper, where they are not TADA's.
 _CHEN = 120_000, {"stop_at": 120 / 250, "weight_decay": 1e-4}

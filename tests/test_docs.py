@@ -13,10 +13,10 @@ import downloads
 import numpy as np
 import pytest
 import yaml
-from trees import ROOT, TINY, blocks, photo, save
+from trees import ROOT, TINY, Farm, blocks, photo, save
 
 import tada_jax
-from benchmarks import comparison
+from benchmarks import comparison, ladder, loop, suggestions
 from tada_jax import cli, methods, recipes
 from tada_jax.config import loading
 from tada_jax.config.settings import FIELDS
@@ -32,6 +32,9 @@ STORIES += [[page] for page in PAGES if page not in STORIES[0]]
 SMALLER = {
     "suite": "--seeds 0 --variants source --tasks camvid_kitti --config camvid_kitti",
     "comparison": "",
+    "ladder": "--seeds 0 --tasks demo",
+    "suggestions": "--seeds 0 --tasks farm/task.yaml",
+    "loop": "--tasks farm/task.yaml",
     "exports": "--workdir tiny --images photos",
     "methods": "--model dinov2_tiny --crop 32 --rounds 1 --methods target",
     "step": "--model resnet_tiny --crop 32 --rounds 1 --forms jax",
@@ -62,10 +65,18 @@ def tutorial_files(root):
     save(root / "field/val/c31.jpg", photo(rng, labels))
     save(root / "field/images/a17.jpg", photo(rng, labels := blocks(rng, range(4))))
     save(root / "photos/a.jpg", photo(rng, labels))
+    save(root / "photos/b.jpg", photo(rng, blocks(rng, range(4))))
+    save(root / "field/images/b02.jpg", photo(rng, blocks(rng, range(4))))
+    Farm(root / "farm")
     drawn = labelme.write(labels, ("soil", "crop", "weed", "stone"), 0, "a.jpg")
     (root / "photos/a.json").write_text(json.dumps(drawn))
     for index, name in enumerate(("crop", "weed", "stone"), 1):
         save(root / f"field/shots/{name}/a17.png", labels == index)
+
+
+def in_this_process(*arguments):
+    cli.main(list(map(str, arguments)))
+    return {"whole": 1.0}
 
 
 def shell(words, monkeypatch):
@@ -104,6 +115,10 @@ def test_the_examples_run(story, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(cache_home().parent))  # a benchmark moves it
     monkeypatch.setattr(tada_jax, "load_config", tiny_config)
     monkeypatch.setattr(comparison, "TABLES", {k: v[:1] for k, v in comparison.TABLES.items()})
+    monkeypatch.setattr(ladder, "RUNGS", dict([*ladder.RUNGS.items()][:2]))
+    monkeypatch.setattr(suggestions, "DRAWS", 1)
+    monkeypatch.setattr(loop, "DRAWN", 1)
+    monkeypatch.setattr(loop, "command", in_this_process)
 
     for language, code in (example for page in story for example in examples(page)):
         if named := re.match(r"# (\w+\.(py|yaml))\n", code):

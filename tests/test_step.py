@@ -141,3 +141,17 @@ def test_weights_that_do_not_fit_are_an_error(tmp_path, tensors, message):
         weights.initial_variables(
             models.build_network("resnet_tiny", 2, Compute()), str(tmp_path), 0
         )
+
+
+@pytest.mark.parametrize(("variant", "blended"), [("joint", False), ("source", True)])
+def test_with_labelled_images_the_running_statistics_are_the_targets(variant, blended):
+    train_step, method, start, batch = prepare(variant)
+    darker = batch | {"source": batch["source"]._replace(images=batch["source"].images // 4)}
+    means = [
+        train_step(method, jax.tree.map(np.copy, start), own)[0].statistics["backbone"]["conv1"][
+            "mean"
+        ]
+        for own in (batch, darker)
+    ]
+    assert means[0].any()
+    assert np.array_equal(*means) != blended

@@ -9,7 +9,6 @@ from tada_jax import outputs
 from tada_jax.config import setup
 from tada_jax.config.settings import Settings
 from tada_jax.console import RESULT, log
-from tada_jax.data.annotations.drawings import Drawing
 from tada_jax.data.examples import Example, evenly
 from tada_jax.errors import Problems
 from tada_jax.inference import scores
@@ -41,12 +40,7 @@ class Scorer:
         slips.compare_palettes(examples, contents, problems)
         problems.raise_any()
         files, values = inventory.summary(examples, contents), task.target.classes.encoding.values
-        measure = [files, values, settings.data.score_size, task.means]
-        # A drawing's stamp has the classes of its shapes, and its key that of the rest.
-        measure += [
-            (own.stamp(), own.key) for e in examples if isinstance(own := e.annotation, Drawing)
-        ]
-        self._digest = inventory.digest(measure)
+        self._digest = inventory.digest([files, values, settings.data.score_size, task.means])
 
     def score(self, predictor: Predictor, only: Collection[int] | None = None) -> Results:
         """`only` lists the classes that the labels can show, if that is not all."""

@@ -23,7 +23,6 @@ class Budget(NamedTuple):
     batch: int
     crop: int
     cells: int = 0
-    follows_shots: bool = True  # whether they may change the working size
 
 
 # By the kind of method, for a CPU and for an accelerator.
@@ -31,10 +30,11 @@ BUDGETS = {
     "fine-tuning": (Budget(288_000, 600, 2, 168), Budget(1024 * 512, 3000, 2, 336)),
     "frozen": (Budget(288_000, 1200, 8, 98, 190_000), Budget(1024 * 512, 2000, 16, 112, 760_000)),
     "quick": (
-        Budget(288_000, 300, 8, 70, 50_000, False),
-        Budget(1024 * 512, 600, 16, 112, 200_000, False),
+        Budget(288_000, 300, 8, 70, 50_000),
+        Budget(1024 * 512, 600, 16, 112, 200_000),
     ),
 }
+QUICK_AREA = 0.7  # of the other methods' usual working size
 
 
 def resolve(
@@ -51,8 +51,12 @@ def resolve(
     def target_size() -> Size:
         aspect, own = working_size.typical_size(inventory.target)
         # Where only some instances are marked, they may be strokes, whose width says nothing.
-        drawn = [shot for shot in inventory.shots if shot.is_complete and budget.follows_shots]
-        area = working_size.working_area(own, drawn, len(task.taxonomy.target), budget.pixels)
+        drawn = [shot for shot in inventory.shots if shot.is_complete]
+        # A size that followed the shots would change with a new one, and outdate all features.
+        drawn, share = ([], QUICK_AREA) if name == "quick" else (drawn, 1)
+        area = share * working_size.working_area(
+            own, drawn, len(task.taxonomy.target), budget.pixels
+        )
         return working_size.size_of(aspect, area, stride)
 
     def source_size() -> Size:

@@ -41,7 +41,8 @@ class FeatureCache:
         path = self.folder / f"{digest.hexdigest()[:32]}.npy"
         with contextlib.suppress(OSError, ValueError):  # missing, or cut short
             levels = np.array(arrays.load(path))
-            os.utime(path)
+            with contextlib.suppress(OSError):
+                os.utime(path)
             return levels
         levels = np.asarray(_levels(self._model)(self._backbone, image))
         with contextlib.suppress(OSError):

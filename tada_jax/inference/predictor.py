@@ -81,6 +81,7 @@ class Predictor:
             stage: Another stage, or several joined by commas for their ensemble.
         """
         devices.keep_compiled_programs()
+        devices.keep_freed_memory()
         run, views = Workdir(workdir), Views(flip, tuple(np.ravel(scales).tolist()), window)
         # This may not be the machine that trained it.
         settings, taxonomy = run.settings().changed({"model.dtype": AUTO}), run.taxonomy()

@@ -44,6 +44,12 @@ class Networks:
         self.statistics = updated.get("statistics", {})
         return outputs
 
+    def student_aside(self, aside: jax.Array, *passes: jax.Array) -> list[Output]:
+        """`student`, with the first pass left out of the running statistics."""
+        if not self.statistics.get("backbone"):
+            return self.student(aside, *passes)
+        return self._run(self.student_params, (aside,), [])[0] + self.student(*passes)
+
     def teacher(self, *passes: jax.Array) -> list[Output]:
         return jax.lax.stop_gradient(self._run(self.teacher_params, passes, [])[0])
 

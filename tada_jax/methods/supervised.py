@@ -75,7 +75,10 @@ class Joint(Source):
     ) -> tuple[Terms, list[Output]]:
         source, labelled = batch["source"], batch["labelled"]
         labels = source_labels(key, source.labels, self.taxonomy, self.randomise)
-        on_source, on_labelled, *rest = networks.student(source.images, labelled.images, *others)
+        # BatchNorm statistics between the two domains' would suit neither.
+        on_source, on_labelled, *rest = networks.student_aside(
+            source.images, labelled.images, *others
+        )
         terms = {
             "source": pooled_loss([on_source], [labels]),
             "labelled": pooled_loss([on_labelled], [labelled.labels]),

@@ -1,8 +1,10 @@
 """The devices and hosts present, and how a batch is laid over them."""
 
 import contextlib
+import ctypes
 import itertools
 import os
+import platform
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -19,6 +21,8 @@ from tada_jax.errors import UserError
 from tada_jax.models.compute import Compute
 
 COMPILED_BYTES = 2 * 10**9  # past it, the programs that were used longest ago are dropped
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from malloc.h
+KEPT_BYTES = 10**9  # of freed memory, before it goes back to the system
 PATIENCE_MS = 7 * 24 * 3600 * 1000
 
 _barriers = itertools.count()  # each needs a name of its own
@@ -30,6 +34,15 @@ def keep_compiled_programs() -> None:
         jax.config.update("jax_compilation_cache_dir", str(cache_home() / "compiled"))
         jax.config.update("jax_compilation_cache_max_size", COMPILED_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def keep_freed_memory() -> None:
+    """XLA asks for its scratch memory anew in every call, and glibc would have the kernel map and
+    clear it each time. On a CPU that is up to a quarter of a step."""
+    if jax.default_backend() == "cpu" and platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_MMAP_MAX, 0)
+        mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
 
 
 def announce(dtype: str = AUTO) -> None:

@@ -5,7 +5,6 @@ import hashlib
 from collections.abc import Sequence
 
 from tada_jax.data.annotations.base import Annotation
-from tada_jax.data.annotations.drawings import Drawing
 from tada_jax.data.cache import Cache
 from tada_jax.data.contents import Content, Contents, of_image
 from tada_jax.data.examples import Example
@@ -85,19 +84,14 @@ def fingerprints(task: Task, inventory: Inventory) -> dict[str, str]:
         "shots' images or masks": summary(inventory.shot_examples, contents),
         "incomplete classes": sorted(task.shots.incomplete),
     }
-    # Drawings go by their labels' names, which `merge` may move to another class.
-    if any(isinstance(example.annotation, Drawing) for example in inventory.training):
-        parts["drawn classes"] = [
-            (d.classes.encoding.names, d.classes.encoding.background) for d in domains
-        ]
     return {name: digest(part) for name, part in parts.items()}
 
 
 def summary(examples: list[Example], contents: Contents) -> object:
-    return [
-        (e.name, contents[e.image.place][:2], e.annotation and contents[e.annotation.place][:2])
-        for e in examples
-    ]
+    def labels(own: Annotation | None) -> object:
+        return own and (*contents[own.place][:2], *own.meaning)
+
+    return [(e.name, contents[e.image.place][:2], labels(e.annotation)) for e in examples]
 
 
 def digest(value: object) -> str:

@@ -2,11 +2,13 @@
 
 import filecmp
 import functools
+import glob
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from tada_jax.data import listing
 from tada_jax.data.annotations.drawings import Document
 from tada_jax.data.examples import Example
 from tada_jax.data.formats import EXTENSIONS
@@ -90,7 +92,7 @@ def _existing(path: str, folders: Iterable[Path]) -> str | None:
 def _pictures_in(folder: str) -> dict[str, list[str]]:
     """By their names less the extension."""
     pictures: dict[str, list[str]] = {}
-    for file in Path(folder).glob("*"):
+    for file in map(Path, listing.entries(glob.escape(folder))):
         if file.suffix[1:].lower() in EXTENSIONS:
             pictures.setdefault(fold(file.stem), []).append(str(file))
     return pictures

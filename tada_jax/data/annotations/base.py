@@ -35,6 +35,11 @@ class Annotation(abc.ABC):
     def key(self) -> str:
         """With `place` and `stamp`, it is equal only for annotations that draw the same."""
 
+    @property
+    def meaning(self) -> tuple[object, ...]:
+        """What decides its classes, beyond its `content` and its data set's label values."""
+        return ()
+
     def stamp(self) -> str:
         return self.file.stamp()
 

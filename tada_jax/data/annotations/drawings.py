@@ -75,6 +75,10 @@ class Drawing(Annotation):
     def key(self) -> str:
         return f"drawing {self.undrawn}"
 
+    @property
+    def meaning(self) -> tuple[object, ...]:
+        return self.values, self.undrawn
+
     def stamp(self) -> str:
         """By content, so that a change to one image in a file leaves the others cached."""
         return f"{self.digest} {self.values}"
