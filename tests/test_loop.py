@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import shutil
 
 import jax
 import numpy as np
@@ -120,17 +121,41 @@ def test_suggest_replaces_nothing_of_the_users(album):
     corrected = root / f"next/{name}.json"
     corrected.write_text(corrected.read_text() + " ")
     before = {file: file.read_bytes() for file in root.glob("[np]*/*")}
-    for out in ("next", "photos"):
-        with pytest.raises(SystemExit, match="would be overwritten"):
+    for out, reason in {"next": "would be overwritten", "photos": "holds training images"}.items():
+        with pytest.raises(SystemExit, match=reason):
             cli.main(["suggest", f"--workdir={root}/run", f"--out={root}/{out}"])
     assert {file: file.read_bytes() for file in root.glob("[np]*/*")} == before
 
     with pytest.raises(tada_jax.UserError, match="count must be 1 or more"):
         tada_jax.suggest(root / "run", root / "none", count=0)
-    for index in range(6):
+    for index in range(5):
         album.draw(index)
+    (root / "photos/5.json").write_text('{"shapes": []}')
+    shutil.copy(root / "photos/2.png", root / "photos/copy.png")
     with pytest.raises(tada_jax.UserError, match="has a shot already"):
         tada_jax.suggest(root / "run", root / "none")
+
+
+def test_photos_of_one_name_keep_their_folders_and_serve_as_shots_in_place(album, capsys):
+    root, task = album.root, album.root / "task.yaml"
+    for index in range(6):
+        os.renames(root / f"photos/{index}.png", root / f"plots/{index}/rgb.png")
+    for name in (1, 2):
+        save(root / f"masks/{CLASSES[name]}/0.png", album.truth[0] == name)
+    fields = json.loads(task.read_text()) | {"shots": {"masks": "masks"}}
+    fields["target"]["train"]["images"] = "plots/*/rgb.png"
+    task.write_text(json.dumps(fields))
+    album.train("first")
+    names = tada_jax.suggest(root / "first", root / "next", count=2)
+    assert sorted(root.glob("next/*/*.json")) == [
+        root / f"next/{n}/rgb.json" for n in sorted(names)
+    ]
+
+    fields["shots"]["labels"] = pattern = f"{root}/next/**/*.json"
+    assert pattern in "".join(capsys.readouterr())
+    task.write_text(json.dumps(fields))
+    album.train("second")
+    assert set(json.loads((root / "second/shots.json").read_text())["weed"]) == {"0", *names}
 
 
 def test_suggest_writes_pictures_that_are_not_files(tmp_path):
@@ -178,11 +203,12 @@ def test_the_features_used_longest_ago_make_room(tmp_path, computed, monkeypatch
     images = np.random.default_rng(0).integers(256, size=(4, 30, 44, 3), dtype=np.uint8)
     kept = FeatureCache(MODEL, tada_jax.initial_variables(MODEL), Cache(tmp_path))
     monkeypatch.setattr(feature_cache, "MOST_BYTES", 3.5 * 2 * 3 * 320 * 2)
+    mine = save(kept.folder / "mine.png", images[0])
     for index in (0, 1, 2, 0, 3, 0, 2):
         kept.levels(images[index])
         for file in kept.folder.iterdir():  # a minute passes
             os.utime(file, (0, file.stat().st_mtime - 60))
-    assert (len(computed), len(list(kept.folder.iterdir()))) == (4, 3)
+    assert (len(computed), len(list(kept.folder.glob("*.npy"))), mine.exists()) == (4, 3, True)
 
 
 @pytest.mark.parametrize("tile", [560, 140])

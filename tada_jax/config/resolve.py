@@ -23,6 +23,9 @@ class Budget(NamedTuple):
     batch: int
     crop: int
     cells: int = 0
+    # If given, the working size is this share of the usual one, whatever the shots. A size that
+    # followed them would change with a new one, and outdate all cached features.
+    fixed_area: float = 0
 
 
 # By the kind of method, for a CPU and for an accelerator.
@@ -30,11 +33,10 @@ BUDGETS = {
     "fine-tuning": (Budget(288_000, 600, 2, 168), Budget(1024 * 512, 3000, 2, 336)),
     "frozen": (Budget(288_000, 1200, 8, 98, 190_000), Budget(1024 * 512, 2000, 16, 112, 760_000)),
     "quick": (
-        Budget(288_000, 300, 8, 70, 50_000),
-        Budget(1024 * 512, 600, 16, 112, 200_000),
+        Budget(288_000, 300, 8, 70, 50_000, 0.7),
+        Budget(1024 * 512, 600, 16, 112, 200_000, 0.7),
     ),
 }
-QUICK_AREA = 0.7  # of the other methods' usual working size
 
 
 def resolve(
@@ -46,16 +48,15 @@ def resolve(
     on_cpu, stride = jax.default_backend() == "cpu", network.stride
     name = settings.method["name"]
     kind = "frozen" if methods.reads_features(name) else "fine-tuning"
-    budget = BUDGETS["quick" if name == "quick" else kind][not on_cpu]
+    budget = BUDGETS["quick" if name == "quick" else kind][0 if on_cpu else 1]
 
     def target_size() -> Size:
         aspect, own = working_size.typical_size(inventory.target)
         # Where only some instances are marked, they may be strokes, whose width says nothing.
         drawn = [shot for shot in inventory.shots if shot.is_complete]
-        # A size that followed the shots would change with a new one, and outdate all features.
-        drawn, share = ([], QUICK_AREA) if name == "quick" else (drawn, 1)
-        area = share * working_size.working_area(
-            own, drawn, len(task.taxonomy.target), budget.pixels
+        drawn, classes = [] if budget.fixed_area else drawn, len(task.taxonomy.target)
+        area = (budget.fixed_area or 1) * working_size.working_area(
+            own, drawn, classes, budget.pixels
         )
         return working_size.size_of(aspect, area, stride)
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import re
 from pathlib import Path
 
 import jax
@@ -17,6 +18,7 @@ from tada_jax.models.variables import Variables
 
 VERSION = 1  # raise it when a backbone's `levels` change
 MOST_BYTES = 5 * 10**9  # past it, the features that were used longest ago are dropped
+OURS = re.compile(r"[0-9a-f]{32}\.npy|\.[0-9a-f]{32}\.part")  # the folder may hold a user's files
 
 
 class FeatureCache:
@@ -65,7 +67,11 @@ class FeatureCache:
     def _make_room(self, folder: Path, needed: int) -> None:
         if self._room < needed:
             folder.mkdir(parents=True, exist_ok=True)
-            files = [(entry.stat(), entry.path) for entry in os.scandir(folder)]
+            files = [
+                (entry.stat(), entry.path)
+                for entry in os.scandir(folder)
+                if OURS.fullmatch(entry.name)
+            ]
             self._room = MOST_BYTES - sum(stat.st_size for stat, _ in files)
             for stat, path in sorted(files, key=lambda file: file[0].st_mtime):
                 if self._room >= max(needed, MOST_BYTES // 10):

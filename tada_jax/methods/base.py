@@ -69,6 +69,8 @@ class Method(Plan):
 
     # Leave the backbone as it is, and take `FeatureCrops`, which hold its features.
     reads_features: ClassVar[bool] = False
+    # Take those features only from the target's tiles as prediction cuts them, and so share them.
+    shares_features: ClassVar[bool] = False
 
     @property
     @abc.abstractmethod

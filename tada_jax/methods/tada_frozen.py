@@ -134,3 +134,5 @@ class TadaFrozen(Method):
 
 class Quick(TadaFrozen):
     """The same loss, for a first look. Its recipe has fewer steps, and views that stay cached."""
+
+    shares_features: ClassVar = True

@@ -13,6 +13,14 @@ from tada_jax.data.tfds import Record
 from tada_jax.run.workdir import FIXED_IN_FORMAT_1, Workdir
 from tada_jax.task.inventory import Inventory, digest
 
+# The settings whose default for a method has changed since format 1.
+NEW_DEFAULTS = {
+    "cutmix": ["data.flip", "optimizer.name", "optimizer.power"],
+    "dst_cbc": ["data.flip", "data.zoom"],
+    "iast": ["data.flip", "data.zoom"]
+    + [f"optimizer.{key}" for key in ("name", "backbone_rate", "head_rate", "weight_decay")],
+}
+
 
 def as_begun(settings: Settings, run: Workdir) -> Settings:
     """`settings`, with the defaults that have changed since `run` began put back."""
@@ -30,9 +38,7 @@ def as_begun(settings: Settings, run: Workdir) -> Settings:
         kept += ["model.frozen_share", "data.aim_shots"]
     if (name := earlier.method["name"]) == settings.method["name"] and name in FIXED_IN_FORMAT_1:
         usual, now = flatten(recipes.paper("", name)), settings.flat()
-        rates = recipes.SCHEDULES.get(name, (0, {}))[1]
-        moved = [*FIXED_IN_FORMAT_1[name], *recipes.NEEDS.get(name, ())]
-        moved += [f"optimizer.{key}" for key in ("weight_decay", *rates) if rates]
+        moved = [*FIXED_IN_FORMAT_1[name], *NEW_DEFAULTS.get(name, ())]
         kept += [key for key in moved if now[key] == usual[key]]
     if (earlier.task, settings.task) == ("demo", "streets"):
         kept += [

@@ -101,9 +101,11 @@ class Workdir:
         return settings.changed(ranges | FIXED_IN_FORMAT_1.get(settings.method["name"], {}))
 
     def settings_at(self, place: Mapping[str, object], command: str) -> Settings:
-        """With the `task` and the `data_root` of `place`, for data that has moved."""
-        if idle := place.keys() - {"task", "data_root"}:
-            raise UserError(f"{command} cannot change {min(idle)}, only task and data_root.")
+        """With the settings of `place`, which say where the data has moved."""
+        if idle := place.keys() - {"task", "data_root", "data.cache"}:
+            raise UserError(
+                f"{command} cannot change {min(idle)}, only task, data_root and data.cache."
+            )
         return self.settings().changed(place)
 
     def earlier_settings(self) -> Settings | None:

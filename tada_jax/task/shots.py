@@ -13,7 +13,7 @@ from tada_jax.data.annotations.decoders import Binary
 from tada_jax.data.annotations.masks import Mask
 from tada_jax.data.cache import Cache
 from tada_jax.data.examples import Example
-from tada_jax.errors import FileError, Problems, UserError
+from tada_jax.errors import FileError, Problems, UserError, some
 from tada_jax.names import fold, index_of
 from tada_jax.task import annotation_files, patterns, yaml_file
 from tada_jax.task.description import Domain
@@ -172,6 +172,8 @@ class Chooser:
         if annotation_files.are_named_by(pattern):
             drawn = annotation_files.pair(self.target.root, pattern, self.pool, encoding)
             marked = [dataclasses.replace(self.pool[i], annotation=own) for i, own in drawn.items()]
+            if empty := [own.place for own in drawn.values() if not (own.title or own.page.shapes)]:
+                log.info(f"Nothing is drawn in {some(empty)}, so that is no shot of any class")
         else:
             files, names = patterns.find(self.target.root, pattern), patterns.Names(self.pool)
             marked = [self._attach(names, name, Mask(f, encoding)) for name, f in files.items()]

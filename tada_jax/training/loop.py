@@ -49,10 +49,9 @@ def fit(
             saving = signal or done % settings.checkpoint_every == 0 or done == steps
             if saving or done % settings.log_every == 0:
                 checkpoints.wait(block=False)
-                due = validate and not signal and _is_validated(done, steps, settings)
-                log.flush(
-                    done, report, functools.partial(validate, state) if validate and due else None
-                )
+                due = not signal and _is_validated(done, steps, settings)
+                score = functools.partial(validate, state) if validate and due else None
+                log.flush(done, report, score)
             if saving:
                 checkpoints.save(state.parts())
             if done == last_profiled:

@@ -161,7 +161,7 @@ class Trainer:
         settings, cache = self.settings, setup.open_cache(self.settings)
         stride = model.backbone.stride
         shape = settings.data.cells, stride, model.tile, settings.data.crop // stride * stride
-        viewer = (Viewer if settings.data.flip or settings.data.zoom > 1 else TileViewer)(
+        viewer = (TileViewer if method.shares_features else Viewer)(
             self.task, self.inventory, cache, setup.sampling(settings), *shape, settings.seed
         )
         streams, measured = features.open_streams(method.streams, viewer, model, kept)
