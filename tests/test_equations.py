@@ -11,6 +11,7 @@ import pytest
 from scipy import ndimage, special
 
 from tada_jax.ops import augment, confusion, contrast, losses, mixing, relabel, resize, shots
+from tada_jax.ops.label_map import label_map
 from tada_jax.taxonomy import PADDING, UNLABELLED, Taxonomy
 
 SEEDS = range(4)
@@ -212,9 +213,27 @@ def test_upsampling_is_bilinear(aligned):
         expected = np.stack([cv2.resize(plane, (31, 23)) for plane in logits])
     upsampled = resize.upsample(jnp.asarray(logits[None]), (23, 31), aligned)
     np.testing.assert_allclose(upsampled[0], expected, atol=1e-5)
-    labels, sure = resize.label_map(jnp.asarray(logits), jnp.array([23, 31]), (32, 40), aligned)
+    labels, sure = label_map(jnp.asarray(logits), jnp.array([23, 31]), (32, 40), aligned)
     np.testing.assert_allclose(sure[:23, :31], special.softmax(expected, 0).max(0), atol=1e-5)
     np.testing.assert_array_equal(labels[:23, :31], expected.argmax(0))
+
+
+@pytest.mark.parametrize(("grid", "size"), [((9, 30), (65, 128)), ((150, 4), (96, 86))])
+@pytest.mark.parametrize("margin", [0, 16])
+def test_blocks_skip_no_class_that_matters(grid, size, margin):
+    rng = np.random.default_rng(0)
+    logits = ndimage.gaussian_filter(rng.normal(0, 60, (40, *grid)).astype("f"), (0, 1, 1))
+    logits[:3, 0, :2] = [[900, 0], [0, 900], [600, 600]]  # the third wins only between cells
+    expected = np.stack([cv2.resize(plane, size[::-1]) for plane in logits])
+    found = jax.jit(label_map, static_argnums=(2, 3, 4, 5))(
+        logits, np.array(size), (96, 128), False, (16, 32), margin
+    )
+    labels, sure = (np.asarray(own)[: size[0], : size[1]] for own in found)
+    np.testing.assert_allclose(
+        np.take_along_axis(expected, labels[None], 0)[0], expected.max(0), atol=0.02
+    )
+    if margin:
+        np.testing.assert_allclose(sure, special.softmax(expected, 0).max(0), atol=2e-3)
 
 
 @pytest.mark.parametrize("classes", [2, 254])

@@ -27,11 +27,13 @@ from tada_jax.inference.tiles import logits_of
 from tada_jax.inference.views import Views
 from tada_jax.models.segmenter import Segmenter
 from tada_jax.models.variables import Variables
-from tada_jax.ops.resize import label_map
+from tada_jax.ops.label_map import NEGLIGIBLE, label_map
 from tada_jax.run import devices
 from tada_jax.run.checkpoints import Checkpoints
 from tada_jax.run.workdir import Workdir
 from tada_jax.taxonomy import Taxonomy
+
+SMALLEST, BLOCK = 256, 128  # sides: of a canvas, and of what divides every canvas
 
 Picture = str | os.PathLike[str] | Image.Image | np.ndarray
 
@@ -152,7 +154,10 @@ class Predictor:
 
 def canvas_for(shape: tuple[int, ...]) -> tuple[int, ...]:
     """Rounds each side up along 256, 384, 512, 768, 1024, ..., so few programs are compiled."""
-    units = [max(256 if side <= 256 else 128, 2 ** ((side - 1).bit_length() - 2)) for side in shape]
+    units = [
+        max(SMALLEST if side <= SMALLEST else BLOCK, 2 ** ((side - 1).bit_length() - 2))
+        for side in shape
+    ]
     return tuple(side + -side % unit for side, unit in zip(shape, units))
 
 
@@ -160,7 +165,10 @@ def canvas_for(shape: tuple[int, ...]) -> tuple[int, ...]:
 def _label_map(
     logits: jax.Array, size: jax.Array, canvas: tuple[int, int], aligned: bool, confidence: bool
 ) -> tuple[jax.Array, ...]:
-    return label_map(logits, size, canvas, aligned)[: 1 + confidence]
+    # A CPU is quickest on blocks that fit in its cache, and an accelerator on all at once.
+    on_cpu, margin = jax.default_backend() == "cpu", NEGLIGIBLE * confidence
+    down, across = (BLOCK if on_cpu and side > SMALLEST else side for side in canvas)
+    return label_map(logits, size, canvas, aligned, (down, across), margin)[: 1 + confidence]
 
 
 def _pixels(image: Picture, reading: Reading) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Shaped, UInt8
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Shaped, UInt8
 
 Length = Any  # an int, or a traced or symbolic one
 
@@ -44,36 +44,6 @@ def resample(
     return each(down, wide.reshape(batch, rows, -1)).reshape(batch, -1, *wide.shape[1:])
 
 
-def label_map(
-    logits: Float[Array, "classes rows columns"],
-    size: Int[Array, "2"],
-    canvas: tuple[int, int],
-    align_corners: bool,
-) -> tuple[UInt8[Array, "height width"], Float[Array, "height width"]]:
-    """The best class of the logits upsampled to `size`, and its probability, in the top left
-    corner of a `canvas`.
-
-    `size` may be traced, so one program serves images of many sizes. The work goes class by class,
-    so memory does not grow with pixels times classes.
-    """
-    classes, rows, columns = logits.shape
-    across = interpolation(columns, size[1], canvas[1], align_corners)
-    down = _positions(rows, size[0], canvas[0], align_corners)
-
-    def visit(index: Array, so_far: tuple[Array, ...]) -> tuple[Array, ...]:
-        labels, best, log_total = so_far
-        wide = logits[index] @ across.T
-        above, below = (wide[edge(down).astype(int)] for edge in (jnp.floor, jnp.ceil))
-        plane = above + (below - above) * (down % 1)[:, None]
-        labels = jnp.where(plane > best, jnp.uint8(index), labels)
-        return labels, jnp.maximum(best, plane), jnp.logaddexp(log_total, plane)
-
-    nothing = jnp.full(canvas, -jnp.inf)
-    start = jnp.zeros(canvas, jnp.uint8), nothing, nothing
-    labels, best, log_total = jax.lax.fori_loop(0, classes, visit, start)
-    return labels, jnp.exp(best - log_total)
-
-
 def like_opencv(
     image: UInt8[Array, "height width 3"], size: tuple[int, int]
 ) -> Float[Array, "rows columns 3"]:
@@ -107,11 +77,11 @@ def overlaps(old: Length, new: int) -> Float[Array, "new old"]:
 
 
 def interpolation(cells: int, size: Length, length: Length, align_corners: bool) -> Array:
-    distance = _positions(cells, size, length, align_corners)[:, None] - jnp.arange(cells)
+    distance = positions(cells, size, length, align_corners)[:, None] - jnp.arange(cells)
     return jnp.maximum(1 - jnp.abs(distance), 0)
 
 
-def _positions(cells: int, size: Length, length: Length, align_corners: bool) -> Array:
+def positions(cells: int, size: Length, length: Length, align_corners: bool) -> Array:
     """Where each of `length` pixels lies among the cells, if `size` pixels span them."""
     pixel = jnp.arange(length, dtype=jnp.float32)
     if align_corners:
