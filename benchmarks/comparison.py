@@ -26,15 +26,15 @@ from tada_jax.sampling.streams import open_streams
 
 COMMON = ["steps=2000", "model.head=plain", "data.flip=true", "data.zoom=1.4", "data.crop=64"]
 COMMON += ["data.source_size=128,64", "data.target_size=128,64"]
-TABLES = {  # by the target's labels. Each control comes before the methods that it is for.
-    "data.shots=10": [
+SEMI = ["target", "cutmix", "dst_cbc", "joint", "adaptseg_target", "mme"]
+SEMI += ["dual_mixing method.rounds=2", "dual_vanilla method.rounds=2", "tada_plus"]
+TABLES = {  # by the task and its target's labels. Each control comes before the methods it is for.
+    "demo data.shots=10": [
         *("source", "adaptseg", "advent", "iast", "fda", "dacs"),
         *("source_lr", "tada", "tada_plus"),
     ],
-    "data.shots=0 data.labelled=5": [
-        *("target", "cutmix", "dst_cbc", "joint", "adaptseg_target", "mme"),
-        *("dual_mixing method.rounds=2", "dual_vanilla method.rounds=2", "tada_plus"),
-    ],
+    "demo data.shots=0 data.labelled=5": SEMI,
+    "same_classes data.labelled=5": SEMI[3:],  # the first three use no source
 }
 
 
@@ -65,13 +65,14 @@ def _tracked(model: Segmenter, variables: Variables, images: jax.Array) -> Any:
 def main() -> None:
     options = runs.parser(__doc__).parse_args()
     rows, given = (
-        [["labels", "variant", *runs.COLUMNS, "with the target's statistics"]],
+        [["task", "variant", *runs.COLUMNS, "with the target's statistics"]],
         options.set,
     )
     for labels, variants in TABLES.items():
-        options.set = [*COMMON, *labels.split(), *given]
+        task, *settings = labels.split()
+        options.set = [*COMMON, *settings, *given]
         for variant in variants:
-            each = runs.results(options, "demo", variant, "demo")
+            each = runs.results(options, "demo", variant, task)
             adapted = statistics.mean(with_target_statistics(own["workdir"]) for own in each)
             rows.append([labels, variant, *runs.row(each), f"{adapted:.1f}"])
             rows += [

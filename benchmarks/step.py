@@ -185,17 +185,19 @@ def main() -> None:
     parser.add_argument("--remat", action="store_true")
     parser.add_argument("--forms", nargs="+", help="jax, and PyTorch's as in FORMS")
     parser.add_argument("--pause", action="store_true", help="wait for Enter before timing")
+    parser.add_argument("--peer-python", default=sys.executable, help="that runs PyTorch's forms")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.worker:
         return work(options)
 
-    command = [sys.executable, "-m", "benchmarks.step", *sys.argv[1:], "--worker"]
+    command = ["-m", "benchmarks.step", *sys.argv[1:], "--worker"]
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     here = Compute.here(options.dtype)
     forms = options.forms or FORMS[here.platform].format(dtype=here.dtype).split()
     pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    workers = {form: subprocess.Popen([*command, form], **pipes) for form in forms}
+    pythons = {form: sys.executable if form == "jax" else options.peer_python for form in forms}
+    workers = {f: subprocess.Popen([python, *command, f], **pipes) for f, python in pythons.items()}
     ready = {form: worker for form, worker in workers.items() if "ready\n" in (worker.stdout or ())}
     if options.pause:
         input("Compiled. Press Enter when the machine is quiet.\n")

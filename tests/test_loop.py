@@ -108,10 +108,7 @@ def test_the_validation_curve_ends_at_the_score_and_leaves_training_alone(album)
     curve = {row["step"]: row.pop("val_miou") for row in watched if "val_miou" in row}
     assert (list(curve), watched) == ([10, 20, 30, 40], unwatched)
     assert curve[10] != curve[40] == pytest.approx(results["miou"])
-    assert (
-        "mIoU on some validation images"
-        in tada_jax.write_report(album.root / "watched").read_text()
-    )
+    assert "Validation mIoU, estimated" in tada_jax.write_report(album.root / "watched").read_text()
 
 
 def test_suggest_replaces_nothing_of_the_users(album):

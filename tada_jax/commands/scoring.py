@@ -10,6 +10,7 @@ from tada_jax.config import setup
 from tada_jax.config.settings import Settings
 from tada_jax.console import RESULT, log
 from tada_jax.data.examples import Example, evenly
+from tada_jax.data.sizes import resize_image, resize_labels
 from tada_jax.errors import Problems
 from tada_jax.inference import scores
 from tada_jax.inference.predictor import Predictor
@@ -83,10 +84,11 @@ class Scorer:
         taxonomy, tiles = predictor.taxonomy, []
         colours, pairs = palette(taxonomy.colours), list(zip(self._images[0], self._labels))
         for entry, truth in evenly(pairs, 4):
-            image = np.array(entry.load())
-            tiles.append((entry.example.name, pictures.thumbnail(image)))
-            tiles.append(("truth", colours[pictures.thumbnail(truth.load())]))
-            tiles.append(("prediction", colours[pictures.thumbnail(predictor(image))]))
+            image, labels = np.array(entry.load()), pictures.thumbnail(truth.load())
+            size = labels.shape[1], labels.shape[0]  # the working size may be of another shape
+            tiles.append((entry.example.name, resize_image(image, size)))
+            tiles.append(("truth", colours[labels]))
+            tiles.append(("prediction", colours[resize_labels(predictor(image), size)]))
         with outputs.atomic(run.path / "examples.png") as file:
             file.write(outputs.as_png(pictures.sheet(tiles, 3, taxonomy.target, taxonomy.colours)))
         stages = before["stages"] if self._is_current(before := run.results(), predictor) else {}

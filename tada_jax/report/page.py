@@ -14,7 +14,7 @@ from tada_jax.taxonomy import Taxonomy
 MOST_POINTS = 200  # of one stage's curve
 RUN_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 TITLES = {  # of the curves whose logged names do not explain them
-    "val_miou": "mIoU on some validation images",
+    "val_miou": "Validation mIoU, estimated",
     "loss": "Total loss",
     "source": "Loss on the source",
     "labelled": "Loss on labelled images",
