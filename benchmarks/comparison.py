@@ -26,15 +26,18 @@ from tada_jax.sampling.streams import open_streams
 
 COMMON = ["steps=2000", "model.head=plain", "data.flip=true", "data.zoom=1.4", "data.crop=64"]
 COMMON += ["data.source_size=128,64", "data.target_size=128,64"]
-SEMI = ["target", "cutmix", "dst_cbc", "joint", "adaptseg_target", "mme"]
-SEMI += ["dual_mixing method.rounds=2", "dual_vanilla method.rounds=2", "tada_plus"]
+DUAL = "dual_mixing method.rounds=2"
 TABLES = {  # by the task and its target's labels. Each control comes before the methods it is for.
     "demo data.shots=10": [
         *("source", "adaptseg", "advent", "iast", "fda", "dacs"),
         *("source_lr", "tada", "tada_plus"),
     ],
-    "demo data.shots=0 data.labelled=5": SEMI,
-    "same_classes data.labelled=5": SEMI[3:],  # the first three use no source
+    "demo data.shots=0 data.labelled=5": [
+        *("target", "cutmix", "dst_cbc", "joint", "adaptseg_target", "mme", DUAL),
+        *("dual_vanilla method.rounds=2", "tada_plus"),
+        *(f"{variant} method.randomise=true" for variant in ("joint", DUAL)),
+    ],
+    "same_classes data.labelled=5": ["joint", "adaptseg_target", DUAL, "oracle"],
 }
 
 

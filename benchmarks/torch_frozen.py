@@ -45,20 +45,30 @@ def guided_upsample(logits: Tensor, guide: Tensor) -> Tensor:
     )
 
 
+class Filter(nn.Conv2d):
+    """3x3, with the border repeated."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs, 3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not torch.compiler.is_compiling():
+            return super().forward(functional.pad(x, (1, 1, 1, 1), "replicate"))
+        # torch.compile fails on the gradient of that padding, with channels last.
+        x = torch.cat([x[:, :, :1], x, x[:, :, -1:]], 2)
+        return super().forward(torch.cat([x[..., :1], x, x[..., -1:]], 3))
+
+
 class PixelDecoder(nn.Module):
     def __init__(self, depth: int, classes: int) -> None:
         super().__init__()
-
-        def three(inputs: int, outputs: int) -> nn.Conv2d:
-            return nn.Conv2d(inputs, outputs, 3, padding=1, padding_mode="replicate")
-
         self.cells = nn.Linear(depth, HIDDEN + classes)
         self.modulation = nn.Linear(depth, 2 * WIDTH)
         self.neighbours, self.hidden_classifier = (
-            three(HIDDEN, HIDDEN),
+            Filter(HIDDEN, HIDDEN),
             nn.Conv2d(HIDDEN, classes, 1),
         )
-        self.first, self.second = three(12, 24), three(24, WIDTH)
+        self.first, self.second = Filter(12, 24), Filter(24, WIDTH)
         self.pixel, self.pixel_classifier = nn.Conv2d(WIDTH, WIDTH, 1), nn.Conv2d(WIDTH, classes, 1)
 
     def forward(self, x: Tensor, images: Tensor | None = None) -> list[Tensor]:
