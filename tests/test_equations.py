@@ -219,7 +219,7 @@ def test_upsampling_is_bilinear(aligned):
 
 
 @pytest.mark.parametrize(("grid", "size"), [((9, 30), (65, 128)), ((150, 4), (96, 86))])
-@pytest.mark.parametrize("margin", [0, 16])
+@pytest.mark.parametrize("margin", [0.0, 16.0])
 def test_blocks_skip_no_class_that_matters(grid, size, margin):
     rng = np.random.default_rng(0)
     logits = ndimage.gaussian_filter(rng.normal(0, 60, (40, *grid)).astype("f"), (0, 1, 1))

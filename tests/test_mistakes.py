@@ -24,7 +24,7 @@ PREDICT = "predict --workdir={run} --out={tmp}/out --images={farm}/new/val"
         (f"{TRAIN} --config.data.crop=0", "data.crop must be"),
         (f"{TRAIN} --config.task=nowhere.yaml", "neither a file nor a built-in name"),
         (f"{TRAIN} --config.data_root={{tmp}}/nowhere", "There is no folder"),
-        (f"{TRAIN} --config.optimizer.name=adam", "Did you mean 'adamw'"),
+        (f"{TRAIN} --config.optimizer.name=adamww", "Did you mean 'adamw'"),
         (f"{TRAIN} --config.model.weights=w.safetensors", "takes a .safetensors file"),
         (f"{TRAIN} --config.model.weights=me/my--model", "cannot download"),
         (f"{TRAIN} --config=C:/x.py", "'C:/x.py' is neither a file"),

@@ -58,7 +58,7 @@ def test_another_run_is_refused_with_its_differences(trained, farm, spoil, setti
 def test_the_settings_that_may_change_on_resuming_are_the_documented_ones():
     places = {"task", "data_root", "data.cache", "data.shot_list"}
     records = {"log_every", "checkpoint_every", "keep_checkpoints", "profile", "data.score_size"}
-    assert set(marked(Mark.MAY_CHANGE)) == places | records | {"model.remat"}
+    assert set(marked(Mark.MAY_CHANGE)) == places | records | {"model.remat", "val_points"}
 
 
 @pytest.mark.parametrize("name", ["config.json", "results.json"])

@@ -124,7 +124,7 @@ class Tada(Method):
         predicted, confidence = losses.top_class(networks.teacher(source.images)[0].logits)
         allowed, threshold = self.taxonomy.allowed, self.relabel_threshold
         chosen = relabel.relabel(source.labels, drawn, predicted, confidence, allowed, threshold)
-        taken = jax.random.bernoulli(key, self.relabel_share, drawn.shape)
+        taken = jax.random.uniform(key, drawn.shape) < self.relabel_share
         return jnp.where(taken | (drawn == UNLABELLED), chosen, drawn)
 
     def _contrast(
