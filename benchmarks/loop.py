@@ -45,7 +45,7 @@ def to_a_new_mask(root: Path, task: task_file.Task) -> list[str]:
         drawn = labelme.write(labels * (labels < len(classes)), classes, 0, photo.name)
         photo.with_suffix(".json").write_text(json.dumps(drawn))
 
-    target = {"train": {"images": "photos/*"}, "classes": classes, "background": classes[0]}
+    target = {"train": {"images": "photos/*"}, "background": classes[0]}
     file = root / "drawn.yaml"
     file.write_text(json.dumps({"target": target, "shots": {"labels": "photos/*.json"}}))
     seconds, new = [], os.path.basename(examples[-1].image.place)
@@ -60,7 +60,7 @@ def to_a_new_mask(root: Path, task: task_file.Task) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", nargs="+", default=["camvid_kitti", "crops", "blood"])
+    parser.add_argument("--tasks", nargs="+", default=["camvid_kitti", "crops"])
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     options = parser.parse_args()
     os.environ.setdefault("HF_HOME", str(cache_home().with_name("huggingface")))

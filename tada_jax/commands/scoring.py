@@ -63,10 +63,8 @@ class Scorer:
 
     def score_and_save(self, run: Workdir, others: Sequence[str]) -> Results:
         """Prints the run's results with those of `others` stages, scoring only what is missing."""
-        predictor, results = (
-            Predictor.load(run.path).keeping_features(self._settings),
-            run.results(),
-        )
+        predictor = Predictor.load(run.path).keeping_features(self._settings)
+        results = run.results()
         if not self._is_current(results, predictor):
             results = self.store(run, predictor, self.score(predictor))
         for name in others:

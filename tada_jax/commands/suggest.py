@@ -55,7 +55,7 @@ def suggest(
         raise UserError(f"{out} holds training images. Choose another --out for the copies.")
     devices.announce()
     predictor = Predictor.load(workdir).keeping_features(settings)
-    doubts = measure(predictor, pool, settings)
+    doubts = _doubts(predictor, pool, settings)
     chosen = doubt.choose(doubts, count)
 
     paths = [_paths(pool[index], Path(os.path.commonpath(homes)), folder) for index in chosen]
@@ -75,7 +75,7 @@ def suggest(
     return [pool[index].name for index in chosen]
 
 
-def measure(predictor: Predictor, pool: list[Example], settings: Settings) -> np.ndarray:
+def _doubts(predictor: Predictor, pool: list[Example], settings: Settings) -> np.ndarray:
     """`[images, classes]` doubts, at the working size."""
     cache, rows = setup.open_cache(settings), []
     cache.build(entries := cache.images(pool, settings.data.target_size))
@@ -113,6 +113,4 @@ def _next_step(task: Task, folder: Path) -> str:
     pattern = task.shots.labels or ""
     if "*" in pattern and pattern.lower().endswith(".json"):
         return f"Then move each JSON file to where '{pattern}' finds it, keeping any subfolder."
-    return (
-        f"They become shots once the task's shots.labels matches them, as {folder}/**/*.json does."
-    )
+    return f"They become shots once the task's shots.labels matches them: {folder}/**/*.json"

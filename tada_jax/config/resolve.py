@@ -54,11 +54,9 @@ def resolve(
         aspect, own = working_size.typical_size(inventory.target)
         # Where only some instances are marked, they may be strokes, whose width says nothing.
         drawn = [shot for shot in inventory.shots if shot.is_complete]
-        drawn, classes = [] if budget.fixed_area else drawn, len(task.taxonomy.target)
-        area = (budget.fixed_area or 1) * working_size.working_area(
-            own, drawn, classes, budget.pixels
-        )
-        return working_size.size_of(aspect, area, stride)
+        drawn, share = ([], budget.fixed_area) if budget.fixed_area else (drawn, 1)
+        area = working_size.working_area(own, drawn, len(task.taxonomy.target), budget.pixels)
+        return working_size.size_of(aspect, share * area, stride)
 
     def source_size() -> Size:
         """With as many pixels as the target, so that things come out about as large in both."""

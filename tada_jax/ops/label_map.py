@@ -9,9 +9,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from tada_jax.ops.resize import positions
 
-NEGLIGIBLE = (
-    16.0  # a class that is this far below the best has under a millionth of its probability
-)
+NEGLIGIBLE = 16.0  # a class this far below the best has under a millionth of its probability
 
 
 def label_map(
