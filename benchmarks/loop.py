@@ -60,7 +60,7 @@ def to_a_new_mask(root: Path, task: task_file.Task) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", nargs="+", default=["camvid_kitti", "crops"])
+    parser.add_argument("--tasks", nargs="+", default=["crops"])
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     options = parser.parse_args()
     os.environ.setdefault("HF_HOME", str(cache_home().with_name("huggingface")))

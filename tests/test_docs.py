@@ -33,8 +33,8 @@ SMALLER = {
     "suite": "--seeds 0 --variants source --tasks camvid_kitti --config camvid_kitti",
     "comparison": "",
     "ladder": "--seeds 0 --tasks demo",
-    "suggestions": "--seeds 0 --tasks farm/task.yaml",
-    "loop": "--tasks farm/task.yaml",
+    "suggestions": "--seeds 0 --tasks data/task.yaml",
+    "loop": "--tasks data/task.yaml",
     "exports": "--workdir tiny --images photos",
     "methods": "--model dinov2_tiny --crop 32 --rounds 1 --methods target",
     "step": "--model resnet_tiny --crop 32 --rounds 1 --forms jax",
@@ -67,7 +67,9 @@ def tutorial_files(root):
     save(root / "photos/a.jpg", photo(rng, labels))
     save(root / "photos/b.jpg", photo(rng, blocks(rng, range(4))))
     save(root / "field/images/b02.jpg", photo(rng, blocks(rng, range(4))))
-    Farm(root / "farm")
+    Farm(root / "data")
+    save(root / "data/new/labels/6.png", soil := blocks(rng, [0]))  # never a shot, so suggested
+    save(root / "data/new/images/6.png", photo(rng, soil))
     drawn = labelme.write(labels, ("soil", "crop", "weed", "stone"), 0, "a.jpg")
     (root / "photos/a.json").write_text(json.dumps(drawn))
     for index, name in enumerate(("crop", "weed", "stone"), 1):
