@@ -5,8 +5,8 @@ import jax
 import jax.numpy as jnp
 
 from tada_jax.models.compute import Compute
+from tada_jax.models.convolution import convolve
 from tada_jax.models.initialisers import FILTER, ZEROS
-from tada_jax.models.layers import convolve
 
 WIDTHS = (64, 128, 256, 512, 1)
 SMALLEST = 2 ** len(WIDTHS)  # the side that gives one score

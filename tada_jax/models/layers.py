@@ -1,7 +1,6 @@
-"""Convolutions, dense layers and activations, in the forms that XLA runs fastest."""
+"""Dense layers and activations, in the forms that XLA runs fastest."""
 
 import functools
-import itertools
 import math
 from typing import Any
 
@@ -12,97 +11,24 @@ import jax.numpy as jnp
 from tada_jax.models.initialisers import KERNEL, ONES, ZEROS
 
 
-def convolve(
-    x: jax.Array,
-    kernel: jax.Array,
-    platform: str,
-    stride: int = 1,
-    dilation: int = 1,
-    padded: bool = True,
-) -> jax.Array:
-    """Convolves `[batch, height, width, in]`, with zeros around it as in PyTorch if `padded`.
-
-    The kernel is `[out, size, size, in]`, cuDNN's layout, so that no step has to transpose it.
-    """
-    size, kernel = kernel.shape[1], kernel.astype(x.dtype)
-    if size == 1:
-        return product(x[:, ::stride, ::stride], kernel[:, 0, 0].T)
-    if platform == "export":  # the ONNX converter does not know our layout
-        return _plain(x, kernel.transpose(1, 2, 3, 0), stride, dilation, "HWIO", padded)
-    if not padded:
-        return _plain(x, kernel, stride, dilation, padded=False)
-    if dilation > 1:
-        return _dilated(x, kernel, dilation)
-    if stride == 1 or platform != "cpu":
-        return _plain(x, kernel, stride)
-    # On a CPU, XLA's strided convolution has a slow gradient. A product over windows does not.
-    return product(
-        jnp.concatenate(_windows(x, size, stride), -1), kernel.reshape(len(kernel), -1).T
-    )
-
-
-def max_pool(x: jax.Array, platform: str) -> jax.Array:
-    """3x3 with stride 2, of values that are not negative."""
-    if platform == "export":  # the ONNX converter pools over the wrong axes
-        return functools.reduce(jnp.maximum, _windows(x, 3, 2))
-    return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
-
-
-def _windows(x: jax.Array, size: int, stride: int) -> list[jax.Array]:
-    """What each tap of a kernel reads, with zeros beyond the borders."""
-    x = jnp.pad(x, ((0, 0), *[((size - 1) // 2,) * 2] * 2, (0, 0)))
-    height, width = x.shape[1] - size + 1, x.shape[2] - size + 1
-    taps = itertools.product(range(size), repeat=2)
-    return [x[:, i : i + height : stride, j : j + width : stride] for i, j in taps]
-
-
-def _plain(
-    x: jax.Array,
-    kernel: jax.Array,
-    stride: int = 1,
-    dilation: int = 1,
-    layout: str = "OHWI",
-    padded: bool = True,
-) -> jax.Array:
-    margins = [((kernel.shape[1] - 1) // 2 * dilation * padded,) * 2] * 2
-    return jax.lax.conv_general_dilated(
-        x, kernel, (stride,) * 2, margins, None, (dilation,) * 2, ("NHWC", layout, "NHWC")
-    )
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _dilated(x: jax.Array, kernel: jax.Array, dilation: int) -> jax.Array:
-    return _plain(x, kernel, 1, dilation)
-
-
-def _dilated_gradient(
-    dilation: int, saved: tuple[jax.Array, jax.Array], cotangent: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """XLA misses cuDNN's kernel gradient for a dilated convolution, and takes 40 times as long.
-
-    So it is taken from the undilated convolution over the interleaved subgrids, which is the same.
-    """
-    x, kernel = saved
-
-    def subgrids(x: jax.Array) -> jax.Array:
-        x = jnp.pad(x, ((0, 0), (0, -x.shape[1] % dilation), (0, -x.shape[2] % dilation), (0, 0)))
-        batch, rows, columns = len(x), x.shape[1] // dilation, x.shape[2] // dilation
-        x = x.reshape(batch, rows, dilation, columns, dilation, -1).transpose(0, 2, 4, 1, 3, 5)
-        return x.reshape(batch * dilation**2, rows, columns, -1)
-
-    (of_x,) = jax.linear_transpose(lambda x: _plain(x, kernel, 1, dilation), x)(cotangent)
-    (of_kernel,) = jax.linear_transpose(lambda k: _plain(subgrids(x), k), kernel)(
-        subgrids(cotangent)
-    )
-    return of_x, of_kernel
-
-
-_dilated.defvjp(lambda x, k, dilation: (_dilated(x, k, dilation), (x, k)), _dilated_gradient)
-
-
 def product(x: jax.Array, matrix: jax.Array) -> jax.Array:
     """`x @ matrix` with the leading axes folded into one, so the gradient needs no transposing."""
     return (x.reshape(-1, x.shape[-1]) @ matrix.astype(x.dtype)).reshape(*x.shape[:-1], -1)
+
+
+@jax.custom_vjp
+def add_bias(x: jax.Array, bias: jax.Array) -> jax.Array:
+    return x + bias.astype(x.dtype)
+
+
+def _bias_gradient(_: None, cotangent: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """On a CPU, XLA sums over one axis eight times as fast as over three. Without the barrier it
+    would undo the reshaping."""
+    rows = jax.lax.optimization_barrier(cotangent.reshape(-1, cotangent.shape[-1]))
+    return rows.reshape(cotangent.shape), rows.sum(0, jnp.float32)
+
+
+add_bias.defvjp(lambda x, bias: (add_bias(x, bias), None), _bias_gradient)
 
 
 def cosine_input(x: jax.Array) -> jax.Array:
@@ -147,7 +73,7 @@ class Dense(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         kernel = self.param("kernel", KERNEL, (x.shape[-1], self.features))
         bias = self.param("bias", ZEROS, (self.features,))
-        return product(x, kernel) + bias.astype(x.dtype)
+        return add_bias(product(x, kernel), bias)
 
 
 @jax.custom_jvp

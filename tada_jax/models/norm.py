@@ -6,8 +6,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from tada_jax.models.convolution import convolve
 from tada_jax.models.initialisers import FILTER, ONES, ZEROS
-from tada_jax.models.layers import convolve
 
 MOMENTUM = 0.1
 EPSILON = 1e-5

@@ -66,5 +66,7 @@ def perturb_features(
     drop_key, style_key = jax.random.split(key)
     kept = jax.random.uniform(drop_key, (len(features), 1, 1, features.shape[-1])) >= dropout
     amount = restyle * jax.random.normal(style_key, (len(features), 1, 1, 1))
-    other = jnp.roll(features.mean((1, 2), keepdims=True), 1, 0)
+    cells = features.reshape(len(features), -1, features.shape[-1])
+    means = jnp.full_like(cells[:, None, :, 0], 1 / cells.shape[1]) @ cells  # quicker than a sum
+    other = jnp.roll(means, 1, 0)[:, None]
     return features * (kept / (1 - dropout)) + amount * other

@@ -21,8 +21,11 @@ from tada_jax.errors import UserError
 from tada_jax.models.compute import Compute
 
 COMPILED_BYTES = 2 * 10**9  # past it, the programs that were used longest ago are dropped
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from malloc.h
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX = -1, -2, -4  # from malloc.h
 KEPT_BYTES = 10**9  # of freed memory, before it goes back to the system
+THREAD_HEAP_BYTES = (
+    2**26
+)  # with less padding than this, glibc unmaps each such heap once it is empty
 PATIENCE_MS = 7 * 24 * 3600 * 1000
 
 _barriers = itertools.count()  # each needs a name of its own
@@ -43,6 +46,7 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(M_MMAP_MAX, 0)
         mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
+        mallopt(M_TOP_PAD, THREAD_HEAP_BYTES)
 
 
 def announce(dtype: str = AUTO) -> None:

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 
 from tada_jax.models.base import Backbone, Features
-from tada_jax.models.layers import max_pool, relu, run_block
+from tada_jax.models.convolution import max_pool
+from tada_jax.models.layers import relu, run_block
 from tada_jax.models.norm import ConvNorm
 
 STRIDES = (1, 2, 1, 1)

@@ -5,8 +5,9 @@ import jax
 import jax.numpy as jnp
 
 from tada_jax.models.base import Features, Head, Logits
+from tada_jax.models.convolution import convolve
 from tada_jax.models.initialisers import FILTER, NEAREST, SMALL, ZEROS
-from tada_jax.models.layers import convolve, cosine_input, gelu, layer_norm, product
+from tada_jax.models.layers import cosine_input, gelu, layer_norm, product
 from tada_jax.ops.resize import upsample
 
 

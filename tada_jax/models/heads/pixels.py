@@ -1,5 +1,6 @@
 """A decoder that sees the pixels: features say what a thing is, and pixels where it ends."""
 
+import itertools
 from collections.abc import Callable
 
 import flax.linen as nn
@@ -7,8 +8,9 @@ import jax
 import jax.numpy as jnp
 
 from tada_jax.models.base import Features, Head, Logits
-from tada_jax.models.initialisers import FILTER, KERNEL, ONES, SMALL, ZEROS, Initialiser
-from tada_jax.models.layers import convolve, gelu, product
+from tada_jax.models.convolution import convolve
+from tada_jax.models.initialisers import FILTER, KERNEL, ONES, SMALL, ZEROS
+from tada_jax.models.layers import add_bias, gelu, product
 from tada_jax.ops.guided import guided_upsample
 from tada_jax.ops.resize import upsample_last
 
@@ -41,12 +43,13 @@ class PixelDecoder(Head):
         x = (levels - mean) * scale
         x = (WIDE_INPUT * (noise(x) if noise else x)).astype(self.compute.dtype)
 
-        hidden = gelu(self._linear(x, "hidden_kernel", HIDDEN))
+        outputs = {"hidden_kernel": HIDDEN, "cell_classifier": self.classes}
+        hidden, coarse = self._linears(x, outputs)
+        hidden = gelu(hidden)
         hidden += gelu(self._convolve(hidden, "neighbours", HIDDEN))
-        coarse = self._linear(x, "cell_classifier", self.classes, SMALL)
-        coarse += self._linear(hidden, "hidden_classifier", self.classes, SMALL)
+        coarse += self._linear(hidden, "hidden_classifier", self.classes)
 
-        folded = _fold(images)
+        folded = jax.lax.optimization_barrier(_fold(jax.lax.optimization_barrier(images)))
         # As a product, this mean is worked out once. XLA would repeat a sum wherever it is read.
         colours = product(folded, jnp.tile(jnp.eye(3) / 4, (4, 1)))
         fine = guided_upsample(coarse, colours) + self._pixel_branch(x, folded)
@@ -55,20 +58,25 @@ class PixelDecoder(Head):
     def _pixel_branch(self, features: jax.Array, folded: jax.Array) -> jax.Array:
         x = nn.relu(self._convolve((folded - 0.45) / 0.225, "first", 24))
         x = self._convolve(x, "second", WIDTH)
-        gain, shift = (
-            upsample_last(self._linear(features, f"{name}_kernel", WIDTH), x.shape[1:3])
-            for name in ("multiplier", "shift")
-        )
+        cells = self._linears(features, {"multiplier_kernel": WIDTH, "shift_kernel": WIDTH})
+        gain, shift = (upsample_last(own, x.shape[1:3]) for own in cells)
         x = nn.relu(x * (1 + 0.3 * gain) + 0.3 * shift)
         x = nn.relu(self._linear(x, "pixel_kernel", WIDTH))
-        return 4 * self._linear(x, "pixel_classifier", self.classes, SMALL)
+        return 4 * self._linear(x, "pixel_classifier", self.classes)
 
-    def _linear(
-        self, x: jax.Array, name: str, outputs: int, first: Initialiser = KERNEL
-    ) -> jax.Array:
-        kernel = self.param(name, first, (x.shape[-1], outputs))
-        bias = self.param(f"{name}_bias", ZEROS, (outputs,))
-        return product(x, kernel).astype(jnp.float32) + bias
+    def _linear(self, x: jax.Array, name: str, outputs: int) -> jax.Array:
+        return self._linears(x, {name: outputs})[0]
+
+    def _linears(self, x: jax.Array, outputs: dict[str, int]) -> list[jax.Array]:
+        """Layers with one input, which one product reads once."""
+        kernels, biases = [], []
+        for name, count in outputs.items():
+            first = SMALL if name.endswith("classifier") else KERNEL
+            kernels.append(self.param(name, first, (x.shape[-1], count)))
+            biases.append(self.param(f"{name}_bias", ZEROS, (count,)))
+        y = product(x, jnp.concatenate(kernels, 1)).astype(jnp.float32)
+        ends = list(itertools.accumulate(outputs.values()))
+        return jnp.split(add_bias(y, jnp.concatenate(biases)), ends[:-1], -1)
 
     def _convolve(self, x: jax.Array, name: str, outputs: int) -> jax.Array:
         """3x3. The border is repeated, so that a crop's edge looks like the rest of an image."""
@@ -77,7 +85,7 @@ class PixelDecoder(Head):
         # This is jnp.pad(mode="edge"), which the ONNX converter gets wrong.
         x = jnp.concatenate([x[:, :1], x, x[:, -1:]], 1)
         x = jnp.concatenate([x[:, :, :1], x, x[:, :, -1:]], 2)
-        return convolve(x, kernel, self.compute.platform, padded=False) + bias
+        return add_bias(convolve(x, kernel, self.compute.platform, padded=False), bias)
 
 
 def _fold(images: jax.Array) -> jax.Array:
