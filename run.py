@@ -1,6 +1,6 @@
 """The `tada` command, runnable from a checkout."""
 
-from tada_jax.cli import main
+from tada_jax.cli import launch
 
 if __name__ == "__main__":
-    main()
+    launch()

@@ -98,7 +98,13 @@ def parser() -> argparse.ArgumentParser:
     return main
 
 
-def main(argv: Sequence[str] | None = None) -> None:
+def launch() -> None:
+    """The command, in a process of its own."""
+    main(alone=True)
+
+
+def main(argv: Sequence[str] | None = None, alone: bool = False) -> None:
+    """`alone` promises that no code has run before, which might have changed ours."""
     words, others, overrides = iter(sys.argv[1:] if argv is None else argv), [], {}
     for word in words:
         if word.startswith(OVERRIDE):
@@ -112,7 +118,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     log.setLevel(RESULT if arguments.pop("quiet", False) else logging.INFO)
     sys.unraisablehook = _report_unraisable
     try:
-        run(arguments.pop("command"), arguments, overrides)
+        run(arguments.pop("command"), arguments, overrides, alone)
     except UserError as error:
         sys.exit(f"error: {error}")
     except OSError as error:
@@ -129,20 +135,28 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit(130)
 
 
-def run(command: str, arguments: dict[str, Any], overrides: dict[str, str]) -> None:
+def run(command: str, arguments: dict[str, Any], overrides: dict[str, str], alone: bool) -> None:
     if "distributed" in arguments:
         from tada_jax.run import devices
 
         devices.join_hosts(arguments.pop("distributed"))
     with uncollected():  # importing
+        from tada_jax.config import loading
+        from tada_jax.models import traces
+
         function = getattr(tada_jax, "write_report" if command == "report" else command)
         gc.freeze()  # what is imported stays, so no later collection need look at it
     if "config" in arguments:
-        arguments["config"] = tada_jax.load_config(arguments["config"], overrides)
+        name, imported = arguments["config"], set(sys.modules)
+        arguments["config"] = loading.load_config(name, overrides)
+        added = {module.partition(".")[0] for module in sys.modules.keys() - imported}
+        alone &= loading.is_builtin(name) and added <= {"tada_jax", *sys.stdlib_module_names}
     elif command in ("evaluate", "report", "suggest"):
         arguments["overrides"] = overrides
     elif overrides:
         raise UserError(f"{command} takes its settings from the workdir, not from --config.")
+    if alone:
+        traces.keep()
     function(**arguments)
 
 

@@ -21,9 +21,7 @@ def defaults(method: str) -> ConfigDict:
 
 def load_config(name: str | Path, overrides: Mapping[str, object] | None = None) -> ConfigDict:
     """Runs `get_config` of the file or built-in config `name[:variant]`, then applies overrides."""
-    file, colon, variant = str(name).rpartition(":")
-    if not colon or "/" in variant or "\\" in variant or variant.endswith(".py"):  # as in C:/x.py
-        file, variant = str(name), ""
+    file, variant = _split(name)
     if file.endswith((".yaml", ".yml")):
         raise UserError(f"{file} is a task file. Pass --config=custom --config.task={file}.")
     path = str(builtin.locate(file, "configs"))
@@ -46,6 +44,18 @@ def load_config(name: str | Path, overrides: Mapping[str, object] | None = None)
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
     return override(config, overrides or {})
+
+
+def is_builtin(name: str | Path) -> bool:
+    return builtin.locate(_split(name)[0], "configs").parent == (builtin.ROOT / "configs").resolve()
+
+
+def _split(name: str | Path) -> tuple[str, str]:
+    """The file and the variant."""
+    file, colon, variant = str(name).rpartition(":")
+    if not colon or "/" in variant or "\\" in variant or variant.endswith(".py"):  # as in C:/x.py
+        return str(name), ""
+    return file, variant
 
 
 def override(config: ConfigDict, overrides: Mapping[str, object]) -> ConfigDict:

@@ -61,6 +61,11 @@ class Asset(abc.ABC):
         """Upright, from the header alone."""
         return _geometry(self, self.stamp())[0]
 
+    def is_deep(self) -> bool:
+        """Whether it has more than 8 bits a value."""
+        with self.header() as picture:
+            return picture.is_deep
+
     def orientation(self) -> int:
         return _geometry(self, self.stamp())[1]
 

@@ -45,14 +45,12 @@ class Example:
 def measure_range(examples: list[Example]) -> Range:
     """The range of a data set's values, from a few of its images. Nothing if those have 8 bits."""
 
-    def deep(example: Example) -> Raster | None:
+    def stored(example: Example) -> Raster:
         with example.image.header() as picture:
-            if not picture.is_deep:
-                return None
             example.reading.values(raster := picture.stored())  # a refusal here names the file
             return raster
 
-    rasters = filter(None, map(deep, evenly(examples, MEASURED)))
+    rasters = (stored(own) for own in evenly(examples, MEASURED) if own.image.is_deep())
     first = next(rasters, None)
     return examples[0].reading.measure(itertools.chain([first], rasters)) if first else ()
 

@@ -15,6 +15,7 @@ from tada_jax.data.annotations.decoders import Decoder
 from tada_jax.data.annotations.masks import Mask
 from tada_jax.data.assets import Asset, in_memory
 from tada_jax.data.examples import Example
+from tada_jax.data.sizes import Size
 
 WIDTH, HEIGHT = 256, 128
 LOOKS = ("game", "dusk", "wired game", "wired dusk")  # the wired ones have poles and wires
@@ -47,6 +48,13 @@ class Scene(Asset):
 
     def stamp(self) -> str:
         return VERSION
+
+    def size(self) -> Size:
+        """Known without painting it, as is its depth."""
+        return WIDTH, HEIGHT
+
+    def is_deep(self) -> bool:
+        return False
 
 
 @functools.lru_cache(512)

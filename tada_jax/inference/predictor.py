@@ -102,7 +102,7 @@ class Predictor:
         if len(self.members) > 1 or not methods.reads_features(settings.method["name"]):
             return self
         features = FeatureCache(self.model, self.variables, setup.open_cache(settings))
-        return dataclasses.replace(self, features=features if features.folder else None)
+        return dataclasses.replace(self, features=features.if_kept())
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tada_jax.data import tiles
 from tada_jax.inference.feature_cache import FeatureCache
+from tada_jax.models import traces
 from tada_jax.models.segmenter import Segmenter
 from tada_jax.models.variables import Variables
 from tada_jax.ops.resize import upsample
@@ -55,7 +56,7 @@ def compiled(model: Segmenter) -> jax.stages.Wrapped:
     def network(variables: Variables, image: jax.Array) -> jax.Array:
         return model.bind(variables)(image[None] / jnp.float32(255)).logits[0]
 
-    return jax.jit(network, compiler_options=model.compute.compiler_options)
+    return traces.jit(network, model, compiler_options=model.compute.compiler_options)
 
 
 @functools.partial(jax.jit, static_argnums=5, donate_argnums=0)

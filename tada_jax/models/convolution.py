@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from tada_jax.models import winograd
 from tada_jax.models.layers import product
 
-WIDE = 64  # channels, from which Winograd's convolution repays its changes of basis on a CPU
+# On a CPU, Winograd's convolution repays its changes of basis from about these sizes on.
+FEWEST_CHANNELS, FEWEST_PIXELS = 64, 256
 
 
 def convolve(
@@ -32,7 +33,9 @@ def convolve(
         return _plain(x, kernel.transpose(1, 2, 3, 0), stride, dilation, "HWIO", padded)
     if not padded:
         return _plain(x, kernel, stride, dilation, padded=False)
-    if platform == "cpu" and (size, stride) == (3, 1) and min(len(kernel), x.shape[-1]) >= WIDE:
+    pixels, channels = x.size // x.shape[-1], min(len(kernel), x.shape[-1])
+    large = pixels >= FEWEST_PIXELS and channels >= FEWEST_CHANNELS
+    if platform == "cpu" and (size, stride) == (3, 1) and large:
         return winograd.convolve(x, kernel, dilation)
     if dilation > 1:
         return _dilated(x, kernel, dilation)

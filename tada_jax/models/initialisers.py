@@ -4,7 +4,7 @@ Running Flax's `init` would compile a random generator for every shape, which ta
 initialisers here can also draw with NumPy. A module may still use any of Flax's own.
 """
 
-import dataclasses
+import enum
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -16,33 +16,40 @@ import numpy as np
 from flax import struct
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from tada_jax.models import traces
 from tada_jax.models.variables import Variables
 
 Shape = tuple[int, ...]
 Path = tuple[str, ...]  # of a variable: its collection, its modules and its name
 
 
-@dataclasses.dataclass(frozen=True)
-class Initialiser:
-    """A Flax initialiser, whose `draw` takes a source of standard normal values and a shape."""
+class Initialiser(enum.Enum):
+    """Flax initialisers, which can also `draw` from another source."""
 
-    draw: Callable[[Callable[[Shape], Any], Shape], Any]
+    ZEROS = enum.auto()
+    ONES = enum.auto()
+    SMALL = enum.auto()
+    KERNEL = enum.auto()  # LeCun's, for `[inputs, outputs]`
+    FILTER = enum.auto()  # and for `[outputs, size, size, inputs]`
+    # An `[inputs, taps, outputs]` transposed convolution, at first nearest-neighbour upsampling.
+    NEAREST = enum.auto()
 
     def __call__(self, key: Any, shape: Any, dtype: Any = jnp.float32, **_: Any) -> Any:
         value = self.draw(lambda shape: jax.random.normal(key, shape), tuple(shape))
         return _Labelled(jnp.asarray(value, dtype), self)
 
+    def draw(self, normal: Callable[[Shape], Any], shape: Shape) -> Any:
+        """`normal` gives standard normal values."""
+        if self in (ZEROS, ONES):
+            return np.full(shape, self is ONES, np.float32)
+        if self is SMALL:
+            return normal(shape) * 0.01
+        if self is NEAREST:
+            return KERNEL.draw(normal, (shape[0], 1, shape[2])).repeat(shape[1], 1)
+        return normal(shape) / math.sqrt(shape[0] if self is KERNEL else math.prod(shape[1:]))
 
-ZEROS = Initialiser(lambda _, shape: np.zeros(shape, np.float32))
-ONES = Initialiser(lambda _, shape: np.ones(shape, np.float32))
-SMALL = Initialiser(lambda normal, shape: normal(shape) * 0.01)
-# LeCun's, for an `[inputs, outputs]` kernel and for an `[outputs, size, size, inputs]` filter.
-KERNEL = Initialiser(lambda normal, shape: normal(shape) / math.sqrt(shape[0]))
-FILTER = Initialiser(lambda normal, shape: normal(shape) / math.sqrt(math.prod(shape[1:])))
-# An `[inputs, taps, outputs]` transposed convolution that begins as nearest-neighbour upsampling.
-NEAREST = Initialiser(
-    lambda normal, shape: KERNEL.draw(normal, (shape[0], 1, shape[2])).repeat(shape[1], 1)
-)
+
+ZEROS, ONES, SMALL, KERNEL, FILTER, NEAREST = Initialiser
 
 
 class Declarations:
@@ -50,7 +57,9 @@ class Declarations:
 
     def __init__(self, module: nn.Module, *inputs: jax.ShapeDtypeStruct) -> None:
         self._module, self._inputs = module, inputs
-        self._declared = flatten_dict(jax.eval_shape(self._init, np.uint32(0)))
+        self._declared = traces.remembered(
+            lambda: flatten_dict(jax.eval_shape(self._init, np.uint32(0))), module, inputs
+        )
         self.shapes: dict[Path, Shape] = {
             path: leaf.shape for path, leaf in nn.unbox(self._declared).items()
         }

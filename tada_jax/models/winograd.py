@@ -36,7 +36,7 @@ def convolve(x: jax.Array, kernel: jax.Array, dilation: int) -> jax.Array:
     taps = kernel.astype(jnp.float32).transpose(1, 2, 0, 3).reshape(9, -1)
     left = (of_tile @ tiles.reshape(entries, -1)).reshape(entries, -1, inputs)
     products = jnp.einsum("eti,eoi->eto", left, (of_kernel @ taps).reshape(entries, -1, inputs))
-    y = to_pixels @ products.reshape(entries, -1)
+    y = jnp.matmul(to_pixels, products.reshape(entries, -1))
     y = y.reshape(tall, wide, rows, columns, batch, dilation, dilation, -1)
     y = y.transpose(4, 2, 0, 5, 3, 1, 6, 7).reshape(batch, rows * tall * dilation, -1, len(kernel))
     return y[:, :height, :width].astype(x.dtype)

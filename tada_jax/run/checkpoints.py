@@ -21,7 +21,6 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from orbax.checkpoint import v1 as orbax
 
 from tada_jax.console import log
 from tada_jax.errors import UserError, some
@@ -66,7 +65,7 @@ class Checkpoints:
         with self._explaining():
             self.folder.mkdir(parents=True, exist_ok=True)
             place = _plain_path(self.folder) / path.name
-            response = orbax.save_checkpointables_async(place, parts, custom_metadata=checksums)
+            response = _orbax().save_checkpointables_async(place, parts, custom_metadata=checksums)
         self._writing = self._writer.submit(self._finish, response)
 
     def wait(self, block: bool = True) -> None:
@@ -75,6 +74,8 @@ class Checkpoints:
             self._writing.result()
 
     def is_whole(self, step: int) -> bool:
+        if step not in self.steps:
+            return False
         try:
             self._load(step, {"student": None, "training": None})
         except Damaged:
@@ -124,7 +125,7 @@ class Checkpoints:
             with _on_this_host():
                 parts: dict[str, Any] = {}
                 for name, part in like.items():  # one by one, so that a failure stops all reading
-                    parts |= orbax.load_checkpointables(place, {name: part})
+                    parts |= _orbax().load_checkpointables(place, {name: part})
             # Orbax's own reader would open every array again.
             saved = (
                 json.loads((path / "_CHECKPOINT_METADATA").read_bytes())["custom_metadata"] or {}
@@ -137,7 +138,7 @@ class Checkpoints:
             raise Damaged(f"The checkpoint {path} is damaged (its checksum differs).")
         return parts
 
-    def _finish(self, response: orbax.AsyncResponse) -> None:
+    def _finish(self, response: Any) -> None:
         with self._explaining():
             response.result()
         self._tidy()
@@ -175,9 +176,15 @@ def _plain_path(folder: Path) -> Path:
 _links = functools.cache(tempfile.TemporaryDirectory)  # one for as long as the process lives
 
 
-def _on_this_host() -> orbax.Context:
+def _orbax() -> Any:
+    from orbax.checkpoint import v1  # slow to import, and a new run's first step needs none of it
+
+    return v1
+
+
+def _on_this_host() -> contextlib.AbstractContextManager:
     """Otherwise Orbax waits for every host to make the same call."""
-    host = jax.process_index()
+    host, orbax = jax.process_index(), _orbax()
     options = orbax.options.MultiprocessingOptions(primary_host=host, active_processes={host})
     return orbax.Context(multiprocessing_options=options)
 

@@ -4,12 +4,11 @@ import json
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from clu.metrics import Average
-from tensorboardX import SummaryWriter
 from tqdm import tqdm
 
 from tada_jax.console import log, shows_progress
@@ -53,10 +52,10 @@ class Log:
         )
         self._totals: Totals | None = None
         self._since = start, time.perf_counter()
-        self._file, self._events = folder / "metrics.jsonl", None
+        self._file, self._silent = folder / "metrics.jsonl", silent
+        self._events: Any = None
         if silent:
             return
-        self._events = SummaryWriter(str(folder / "tensorboard"), purge_step=start + 1)
         with self._file.open("ab+") as file:  # drop what a killed run logged past its checkpoint
             file.seek(0)
             kept = (
@@ -87,13 +86,19 @@ class Log:
             means["val_miou"] = validate()
             self._since = step, time.perf_counter()
         self._bar.set_postfix(loss=means["loss"], refresh=False)
-        if not self._events:
+        if self._silent:
             return
         if self._bar.disable:  # as when the output goes to a file
             score = f", mIoU about {means['val_miou']:.1f}" if validate else ""
             log.info(f"Step {step} of {self._steps}: loss {means['loss']:.3f}{score}")
         with self._file.open("a") as file:
             file.write(json.dumps({"step": step} | means) + "\n")
+        if not self._events:
+            from tensorboardX import SummaryWriter  # slow to import, so not before the first step
+
+            self._events = SummaryWriter(
+                str(self._file.with_name("tensorboard")), purge_step=before + 1
+            )
         for name, value in means.items():
             self._events.add_scalar(name, value, step)
         if step * PICTURES // self._steps > before * PICTURES // self._steps:

@@ -74,7 +74,7 @@ def _optimizer_and_step(
     rates = dataclasses.asdict(settings)
     teacher_decay = rates.pop("teacher_decay")
     descent = optimizer.build_optimizer(steps, **rates, scale=rate, own=method.optimizers())
-    return descent, compile_step(model, descent, teacher_decay, whole)
+    return descent, compile_step(model, descent, teacher_decay, whole, (settings, steps, rate))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,7 +130,7 @@ class Trainer:
             return layout.shard(batch_at(streams, seed, step, size, crop, layout.share))
 
         state = layout.replicate(state)
-        validate = self._validation(network, steps, kept if kept and kept.folder else None)
+        validate = self._validation(network, steps, kept and kept.if_kept())
         loop.fit(step, method, state, fetch, steps, settings, checkpoints, folder.path, validate)
         sync_global_devices("saved")
 

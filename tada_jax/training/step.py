@@ -1,6 +1,5 @@
 """The one training step. It does not know which method it runs."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +8,7 @@ import optax
 
 from tada_jax.methods.base import Batch, Method, Result
 from tada_jax.methods.networks import Networks
+from tada_jax.models import traces
 from tada_jax.models.segmenter import Segmenter
 from tada_jax.models.variables import Variables, merge
 from tada_jax.training.state import TrainState
@@ -77,15 +77,24 @@ def compile_step(
     optimizer: optax.GradientTransformation,
     teacher_decay: float = 0.99,
     whole: jax.sharding.Sharding | None = None,
+    schedule: object = None,
 ) -> jax.stages.Wrapped:
     """Gives `step(method, state, batch) -> (state, report)`, which uses up the state it is given.
 
-    It compiles once for each form of the method. `whole` is the sharding of its results.
+    It compiles once for each form of the method. `whole` is the sharding of its results, and
+    `schedule` is what the optimiser was built from, by which `traces` finds the step again.
     """
-    step = functools.partial(train_step, model, optimizer, teacher_decay)
-    options = model.compute.compiler_options
-    return jax.jit(
-        step, static_argnums=0, donate_argnums=1, out_shardings=whole, compiler_options=options
+
+    def step(method: Method, state: TrainState, batch: Batch) -> tuple[TrainState, Report]:
+        return train_step(model, optimizer, teacher_decay, method, state, batch)
+
+    return traces.jit(
+        step,
+        (model, teacher_decay, schedule),
+        static=1,
+        donate_argnums=1,
+        out_shardings=whole,
+        compiler_options=model.compute.compiler_options,
     )
 
 
