@@ -1,7 +1,10 @@
 """Exports a run both ways, and compares each file with `predict` in pixels and in time."""
 
 import argparse
+import shutil
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -9,12 +12,83 @@ from pathlib import Path
 
 import jax
 import numpy as np
-import onnxruntime
+from PIL import Image
 
 import tada_jax
+from tada_jax import builtin
+from tada_jax.data.assets import File
 from tada_jax.data.examples import evenly
 from tada_jax.report.tables import table
 from tada_jax.task import patterns
+
+TADA, PEER = builtin.ROOT / "run.py", Path(__file__).with_name("onnx_predict.py")
+
+
+def run(*words: object) -> str:
+    return subprocess.check_output(list(map(str, words)), text=True)
+
+
+def seconds(function: Callable, *arguments: object) -> float:
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
+
+
+def agreement(ours: list[np.ndarray], theirs: list[np.ndarray]) -> str:
+    """The share of equal pixels, on the worst image."""
+    return f"{min(np.mean(one == other) for one, other in zip(ours, theirs, strict=True)):.3%}"
+
+
+def compare(options: argparse.Namespace, root: Path) -> list[tuple[str, ...]]:
+    found = list(patterns.find(options.images.expanduser().absolute(), "*").values())
+    (folder := root / "images").mkdir()
+    files = [
+        shutil.copy(file.place, folder / f"{index}{Path(file.place).suffix}")
+        for index, file in enumerate(evenly(found, options.count))
+    ]
+    images, predictor = (
+        [File(str(f)).image() for f in files],
+        tada_jax.Predictor.load(options.workdir),
+    )
+    given, model = (f"--workdir={options.workdir}", "--quiet"), root / "model.onnx"
+    run(options.peer_python, TADA, "export", *given, f"--out={model}")
+    tada_jax.export(options.workdir, root / "model.jax")
+    exported = jax.jit(jax.export.deserialize(bytearray((root / "model.jax").read_bytes())).call)
+
+    def through_jax(image: np.ndarray) -> np.ndarray:
+        return np.asarray(exported(image)["labels"])
+
+    def ours(images: object) -> None:
+        run(sys.executable, TADA, "predict", *given, f"--images={images}", f"--out={root}/ours")
+
+    def theirs(out: object, *files: object) -> str:
+        return run(options.peer_python, PEER, model, out, *files)
+
+    masks, of_jax = list(map(predictor, images)), list(map(through_jax, images))  # and compiles
+    ours(folder)
+    if options.pause:
+        input("Ready. Press Enter when the machine is quiet.\n")
+
+    def times() -> list[list[float]]:
+        def each(predict: Callable) -> float:
+            return statistics.median(seconds(predict, image) for image in images)
+
+        return [
+            [each(predictor), float(theirs("-", *files)), each(through_jax)],
+            [seconds(ours, files[0]), seconds(theirs, root / "theirs", files[0])],
+            [seconds(ours, folder), seconds(theirs, root / "theirs", *files)],
+        ]
+
+    rounds = [times() for _ in range(options.rounds)]
+    call, one, every = ([f"{t:.3f}" for t in np.median(row, 0)] for row in zip(*rounds))
+    of_onnx = [np.array(Image.open(root / f"theirs/{index}.png")) for index in range(len(files))]
+    return [
+        ("seconds", "predict", "onnxruntime", "jax.export"),
+        ("one image, in a running program", *call),
+        ("a command for one image", *one, "-"),
+        (f"a command for {len(files)} images", *every, "-"),
+        ("equal pixels, at worst", "-", agreement(masks, of_onnx), agreement(masks, of_jax)),
+    ]
 
 
 def main() -> None:
@@ -22,34 +96,11 @@ def main() -> None:
     parser.add_argument("--workdir", required=True)
     parser.add_argument("--images", required=True, type=Path, help="a folder")
     parser.add_argument("--count", type=int, default=20, help="of images, spread over the folder")
-    options = parser.parse_args()
-    files = list(patterns.find(options.images.expanduser().absolute(), "*").values())
-    images = [file.image() for file in evenly(files, options.count)]
-
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--peer-python", default=sys.executable, help="that has the `onnx` extra")
+    parser.add_argument("--pause", action="store_true", help="wait for Enter before timing")
     with tempfile.TemporaryDirectory() as folder:
-        for suffix in ("onnx", "jax"):
-            tada_jax.export(options.workdir, f"{folder}/model.{suffix}")
-        session = onnxruntime.InferenceSession(f"{folder}/model.onnx")
-        exported = jax.jit(
-            jax.export.deserialize(bytearray(Path(folder, "model.jax").read_bytes())).call
-        )
-    forms: dict[str, Callable] = {
-        "predict": tada_jax.Predictor.load(options.workdir),
-        "onnx": lambda image: session.run(["labels"], {"image": image})[0],
-        "jax.export": lambda image: np.asarray(exported(image)["labels"]),
-    }
-
-    masks: dict[str, list[np.ndarray]] = {}
-    rows = [("form", "agreement", "on the worst image", "ms an image")]
-    for name, run in forms.items():
-        ends, masks[name] = [time.perf_counter()], []
-        for image in images:
-            masks[name].append(run(image))
-            ends.append(time.perf_counter())
-        same = [np.mean(ours == theirs) for ours, theirs in zip(masks[name], masks["predict"])]
-        median = 1000 * statistics.median(np.diff(ends))
-        rows.append((name, f"{np.mean(same):.3%}", f"{min(same):.3%}", f"{median:.0f}"))
-    print(table(rows, "<>>>"))
+        print(table(compare(parser.parse_args(), Path(folder)), "<>>>"))
 
 
 if __name__ == "__main__":

@@ -155,7 +155,7 @@ def run(command: str, arguments: dict[str, Any], overrides: dict[str, str], alon
         arguments["overrides"] = overrides
     elif overrides:
         raise UserError(f"{command} takes its settings from the workdir, not from --config.")
-    if alone:
+    if alone and command != "export":  # which needs the operations themselves
         traces.keep()
     function(**arguments)
 

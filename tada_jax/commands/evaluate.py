@@ -46,6 +46,7 @@ def evaluate(
     task = run.task(settings)
     examples = _examples(task, split.removeprefix("target."), setup.open_cache(settings))
 
+    devices.prepare()
     devices.announce()
     predictor = Predictor.load(workdir, **options)
     predictor = dataclasses.replace(predictor, input_size=settings.data.target_size)

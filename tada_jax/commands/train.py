@@ -24,8 +24,7 @@ def train(config: ConfigDict, workdir: str | Path) -> Results | None:
 
     Returns the contents of results.json, or None if the task has nothing to score on.
     """
-    devices.keep_compiled_programs()
-    devices.keep_freed_memory()
+    devices.prepare()
     run, problems, is_first_host = Workdir(workdir), Problems(), jax.process_index() == 0
     settings = read(config, problems)
     problems.raise_any()

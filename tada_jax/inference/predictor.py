@@ -82,8 +82,7 @@ class Predictor:
             step: One of the steps whose checkpoints were kept.
             stage: Another stage, or several joined by commas for their ensemble.
         """
-        devices.keep_compiled_programs()
-        devices.keep_freed_memory()
+        devices.prepare()
         run, views = Workdir(workdir), Views(flip, tuple(np.ravel(scales).tolist()), window)
         # This may not be the machine that trained it.
         settings, taxonomy = run.settings().changed({"model.dtype": AUTO}), run.taxonomy()

@@ -30,10 +30,8 @@ _store: Store | None = None
 
 
 def keep() -> None:
-    """On one CPU only. An accelerator's programs hold calls that JAX will not serialise."""
     global _store
-    if jax.default_backend() == "cpu" and jax.device_count() == 1:
-        _store = Store(cache_home() / "traced", ".trace", _read, _write, MOST_BYTES)
+    _store = Store(cache_home() / "traced", ".trace", _read, _write, MOST_BYTES)
 
 
 def remembered(make: Callable[[], Value], *description: object) -> Value:
@@ -62,7 +60,8 @@ def jit(
 
 
 def _call(function: Callable[..., Value], arguments: tuple, *description: object) -> Value:
-    if not _store:
+    # An accelerator's programs hold calls that JAX will not serialise.
+    if not _store or jax.default_backend() != "cpu" or jax.device_count() > 1:
         return function(*arguments)
     leaves, structure = jax.tree.flatten(arguments)
     types = [

@@ -21,14 +21,17 @@ from tada_jax.errors import UserError
 from tada_jax.models.compute import Compute
 
 COMPILED_BYTES = 2 * 10**9  # past it, the programs that were used longest ago are dropped
-M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX = -1, -2, -4  # from malloc.h
-KEPT_BYTES = 10**9  # of freed memory, before it goes back to the system
-THREAD_HEAP_BYTES = (
-    2**26
-)  # with less padding than this, glibc unmaps each such heap once it is empty
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+KEPT_BYTES = 2**31 - 1  # larger blocks of freed memory go back to the system
 PATIENCE_MS = 7 * 24 * 3600 * 1000
 
 _barriers = itertools.count()  # each needs a name of its own
+
+
+def prepare() -> None:
+    """For the start of a command, before JAX has computed anything."""
+    keep_compiled_programs()
+    keep_freed_memory()
 
 
 def keep_compiled_programs() -> None:
@@ -41,12 +44,16 @@ def keep_compiled_programs() -> None:
 
 def keep_freed_memory() -> None:
     """XLA asks for its scratch memory anew in every call, and glibc would have the kernel map and
-    clear it each time. On a CPU that is up to a quarter of a step."""
+    clear it each time. On a CPU that is up to a third of a step.
+
+    Only the main thread's heap keeps large blocks, so programs must start on that thread. JAX
+    takes that setting only before its first computation.
+    """
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     if jax.default_backend() == "cpu" and platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(M_MMAP_MAX, 0)
-        mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
-        mallopt(M_TOP_PAD, THREAD_HEAP_BYTES)
+        if mallopt(M_MMAP_THRESHOLD, KEPT_BYTES):  # an old glibc refuses
+            mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
 
 
 def announce(dtype: str = AUTO) -> None:
