@@ -15,6 +15,7 @@ import numpy as np
 from PIL import Image
 
 import tada_jax
+from benchmarks import turns
 from tada_jax import builtin
 from tada_jax.data.assets import File
 from tada_jax.data.examples import evenly
@@ -66,8 +67,7 @@ def compare(options: argparse.Namespace, root: Path) -> list[tuple[str, ...]]:
 
     masks, of_jax = list(map(predictor, images)), list(map(through_jax, images))  # and compiles
     ours(folder)
-    if options.pause:
-        input("Ready. Press Enter when the machine is quiet.\n")
+    turns.wait(options)
 
     def times() -> list[list[float]]:
         def each(predict: Callable) -> float:
@@ -98,7 +98,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=20, help="of images, spread over the folder")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peer-python", default=sys.executable, help="that has the `onnx` extra")
-    parser.add_argument("--pause", action="store_true", help="wait for Enter before timing")
+    turns.add_option(parser)
     with tempfile.TemporaryDirectory() as folder:
         print(table(compare(parser.parse_args(), Path(folder)), "<>>>"))
 

@@ -1,6 +1,6 @@
 """Times one training step, ours beside PyTorch's, on whatever device is present.
 
-Each form is a process of its own. They compile at the same time, and are then timed one by one.
+Each form is a process of its own. They compile at the same time, and then take turns.
 """
 
 import argparse
@@ -9,12 +9,16 @@ import os
 import statistics
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from subprocess import PIPE
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks import turns
 from tada_jax import methods, models
 from tada_jax.models.compute import Compute
 from tada_jax.models.segmenter import Segmenter
@@ -27,9 +31,10 @@ from tada_jax.taxonomy import UNLABELLED, Taxonomy, distinct_colour
 # A PyTorch form is float32 or bfloat16, then any of: last (channels last, which all but plain
 # float32 have), apart (a call for each pass), compile (torch.compile) and graphs (CUDA graphs).
 FORMS = {
-    "cpu": "jax {dtype} {dtype}-last-apart {dtype}-compile",
+    "cpu": "jax {dtype} {dtype}-last-apart {dtype}-apart-compile",
     "gpu": "jax bfloat16 bfloat16-graphs bfloat16-compile-graphs bfloat16-apart-compile-graphs",
 }
+ROUND_SECONDS = 0.4
 
 
 class Contender(NamedTuple):
@@ -137,7 +142,7 @@ def pytorch(options: argparse.Namespace) -> Contender:
     }
 
     def run(steps: int) -> float:
-        if gpu:
+        if gpu and "graphs" not in options.worker:  # a replay allocates nothing
             torch.cuda.reset_peak_memory_stats()
         return [trainer.step(batch) for _ in range(steps)][-1].item()
 
@@ -146,13 +151,9 @@ def pytorch(options: argparse.Namespace) -> Contender:
 
 
 def work(options: argparse.Namespace) -> None:
-    """Warms up, says so, waits for its turn, and answers with a line of JSON."""
+    """Warms up and says so. Then it times a round for each line that it is sent."""
     devices.keep_freed_memory()  # as `train` does, and for PyTorch too
     contender = (ours if options.worker == "jax" else pytorch)(options)
-    contender.run(1 if "cpu" in contender.device else 4)
-    memory = contender.memory() if options.worker == "jax" else None
-    print("ready", flush=True)
-    input()
 
     def seconds(steps: int) -> float:
         start = time.perf_counter()
@@ -160,13 +161,53 @@ def work(options: argparse.Namespace) -> None:
             raise FloatingPointError("the loss is not finite")
         return (time.perf_counter() - start) / steps
 
-    steps = max(1, round(0.4 / seconds(1)))
-    times = [seconds(steps) for _ in range(options.rounds)]
-    print(
-        json.dumps(
-            {"device": contender.device, "times": times, "bytes": memory or contender.memory()}
-        )
-    )
+    seconds(2 if "cpu" in contender.device else 4)
+    steps = max(1, round(ROUND_SECONDS / seconds(1)))
+    print("ready", json.dumps([contender.device, contender.memory()]), flush=True)
+    for _ in sys.stdin:
+        print(seconds(steps), flush=True)
+
+
+class Worker:
+    """A form's process."""
+
+    def __init__(self, python: str, form: str) -> None:
+        command = [python, "-m", "benchmarks.step", *sys.argv[1:], "--worker", form]
+        self.process: Any = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True)
+
+    def wait(self, deadline: float) -> tuple[str, int] | None:
+        """Its device and its memory, unless it fails or is not ready in time."""
+        timer = threading.Timer(deadline - time.monotonic(), self.process.kill)
+        timer.start()
+        ready = next((line for line in self.process.stdout if line.startswith("ready ")), None)
+        timer.cancel()
+        return json.loads(ready.removeprefix("ready ")) if ready else None
+
+    def milliseconds(self) -> float:
+        print(file=self.process.stdin, flush=True)
+        return 1000 * float(self.process.stdout.readline())
+
+
+def compare(options: argparse.Namespace) -> None:
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    here, deadline = Compute.here(options.dtype), time.monotonic() + options.patience
+    forms = options.forms or FORMS[here.platform].format(dtype=here.dtype).split()
+    workers = {f: Worker(sys.executable if f == "jax" else options.peer_python, f) for f in forms}
+    answers = ThreadPoolExecutor(len(forms)).map(lambda own: own.wait(deadline), workers.values())
+    ready = {form: answer for form, answer in zip(forms, answers) if answer}
+    turns.wait(options)
+
+    # Turns put every form through the same spells of a noisy machine.
+    rounds = [[workers[form].milliseconds() for form in ready] for _ in range(options.rounds)]
+    rows, first = [("form", "ms a step", "range", "ratio", "GB", "device")], 0.0
+    for (form, (device, memory)), times in zip(ready.items(), zip(*rounds)):
+        median, spread = statistics.median(times), f"{min(times):.1f}-{max(times):.1f}"
+        first, size = first or median, f"{memory / 1e9:.1f}" if memory else "-"
+        rows.append((form, f"{median:.1f}", spread, f"{median / first:.2f}", size, device))
+        workers[form].process.communicate()
+    print(table(rows, "<>>>><"))
+    if failed := [form for form in forms if form not in ready]:
+        sys.exit(f"failed, or not compiled in time: {', '.join(failed)}")
 
 
 def main() -> None:
@@ -184,38 +225,12 @@ def main() -> None:
     parser.add_argument("--dtype", default="auto")
     parser.add_argument("--remat", action="store_true")
     parser.add_argument("--forms", nargs="+", help="jax, and PyTorch's as in FORMS")
-    parser.add_argument("--pause", action="store_true", help="wait for Enter before timing")
+    parser.add_argument("--patience", type=float, default=3600, help="seconds for compiling")
+    turns.add_option(parser)
     parser.add_argument("--peer-python", default=sys.executable, help="that runs PyTorch's forms")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.worker:
-        return work(options)
-
-    command = ["-m", "benchmarks.step", *sys.argv[1:], "--worker"]
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    here = Compute.here(options.dtype)
-    forms = options.forms or FORMS[here.platform].format(dtype=here.dtype).split()
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    pythons = {form: sys.executable if form == "jax" else options.peer_python for form in forms}
-    workers = {f: subprocess.Popen([python, *command, f], **pipes) for f, python in pythons.items()}
-    ready = {form: worker for form, worker in workers.items() if "ready\n" in (worker.stdout or ())}
-    if options.pause:
-        input("Compiled. Press Enter when the machine is quiet.\n")
-
-    rows, first = [("form", "ms a step", "range", "ratio", "GB", "device")], 0.0
-    for form, worker in ready.items():
-        result = json.loads(worker.communicate("\n")[0].splitlines()[-1])
-        times = [1000 * seconds for seconds in result["times"]]
-        median = statistics.median(times)
-        first = first or median
-        memory = f"{result['bytes'] / 1e9:.1f}" if result["bytes"] else "-"
-        spread = f"{min(times):.1f}-{max(times):.1f}"
-        rows.append(
-            (form, f"{median:.1f}", spread, f"{median / first:.2f}", memory, result["device"])
-        )
-    print(table(rows, "<>>>><"))
-    if failed := workers.keys() - ready.keys():
-        sys.exit(f"failed: {', '.join(failed)}")
+    (work if options.worker else compare)(options)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from benchmarks import turns
 from tada_jax import builtin
 from tada_jax.config import loading, setup
 from tada_jax.config.resolve import resolve
@@ -109,8 +110,7 @@ def measure(options: argparse.Namespace, root: Path) -> Iterator[tuple[str, str]
     one_step = [*train, "--config.log_every=1"]
     yield "first step, compiling", f"{command(*one_step, stop=True)['first step']:.1f} s"
     shutil.rmtree(workdir)
-    if options.pause:
-        input("Warm. Press Enter when the machine is quiet.\n")
+    turns.wait(options)
 
     warm = command(*one_step, stop=True)
     yield "first step, compilation cache warm", f"{warm['first step']:.1f} s"
@@ -140,7 +140,7 @@ def main() -> None:
     for name, default in {"source": 200, "val": 500, "classes": 19, "steps": 600}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
-    parser.add_argument("--pause", action="store_true", help="wait for Enter before the timed runs")
+    turns.add_option(parser)
     options = parser.parse_args()
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the commands need the card too
     with tempfile.TemporaryDirectory() as folder:
