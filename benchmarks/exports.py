@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 import tada_jax
-from benchmarks import turns
+from benchmarks import runs, turns, workflow
 from tada_jax import builtin
 from tada_jax.data.assets import File
 from tada_jax.data.examples import evenly
@@ -40,7 +40,20 @@ def agreement(ours: list[np.ndarray], theirs: list[np.ndarray]) -> str:
     return f"{min(np.mean(one == other) for one, other in zip(ours, theirs, strict=True)):.3%}"
 
 
+def stand_in(options: argparse.Namespace, root: Path) -> tuple[Path, Path]:
+    """A run of two steps from random weights, and its images, which are of KITTI's size."""
+    counts = {"source": 2, "target": 2, "val": options.count}
+    task = workflow.generate(root / "data", counts, (1242, 375), 17)
+    settings = {"task": task, "model.weights": "", "steps": 2, "val_points": 0, "data.shots": 1}
+    settings |= runs.overrides(options.set)
+    flags = [f"--config.{key}={value}" for key, value in settings.items()]
+    workflow.command("train", f"--config={options.config}", f"--workdir={root}/run", *flags)
+    return root / "run", root / "data/val/images"
+
+
 def compare(options: argparse.Namespace, root: Path) -> list[tuple[str, ...]]:
+    if not options.workdir:
+        options.workdir, options.images = stand_in(options, root)
     found = list(patterns.find(options.images.expanduser().absolute(), "*").values())
     (folder := root / "images").mkdir()
     files = [
@@ -52,7 +65,8 @@ def compare(options: argparse.Namespace, root: Path) -> list[tuple[str, ...]]:
         tada_jax.Predictor.load(options.workdir),
     )
     given, model = (f"--workdir={options.workdir}", "--quiet"), root / "model.onnx"
-    run(options.peer_python, TADA, "export", *given, f"--out={model}")
+    export = [options.peer_python, TADA, "export", *given, f"--out={model}"]
+    has_onnx = subprocess.run(export, check=False).returncode == 0  # it says why not
     tada_jax.export(options.workdir, root / "model.jax")
     exported = jax.jit(jax.export.deserialize(bytearray((root / "model.jax").read_bytes())).call)
 
@@ -62,8 +76,12 @@ def compare(options: argparse.Namespace, root: Path) -> list[tuple[str, ...]]:
     def ours(images: object) -> None:
         run(sys.executable, TADA, "predict", *given, f"--images={images}", f"--out={root}/ours")
 
-    def theirs(out: object, *files: object) -> str:
-        return run(options.peer_python, PEER, model, out, *files)
+    def theirs(out: object, *files: object) -> float:
+        """The seconds that it prints, or else those that it takes."""
+        if not has_onnx:
+            return np.nan
+        start, said = time.perf_counter(), run(options.peer_python, PEER, model, out, *files)
+        return float(said or time.perf_counter() - start)
 
     masks, of_jax = list(map(predictor, images)), list(map(through_jax, images))  # and compiles
     ours(folder)
@@ -74,33 +92,39 @@ def compare(options: argparse.Namespace, root: Path) -> list[tuple[str, ...]]:
             return statistics.median(seconds(predict, image) for image in images)
 
         return [
-            [each(predictor), float(theirs("-", *files)), each(through_jax)],
-            [seconds(ours, files[0]), seconds(theirs, root / "theirs", files[0])],
-            [seconds(ours, folder), seconds(theirs, root / "theirs", *files)],
+            [each(predictor), theirs("-", *files), each(through_jax)],
+            [seconds(ours, files[0]), theirs(root / "theirs", files[0])],
+            [seconds(ours, folder), theirs(root / "theirs", *files)],
         ]
 
     rounds = [times() for _ in range(options.rounds)]
     call, one, every = ([f"{t:.3f}" for t in np.median(row, 0)] for row in zip(*rounds))
-    of_onnx = [np.array(Image.open(root / f"theirs/{index}.png")) for index in range(len(files))]
+    written = (root / f"theirs/{index}.png" for index in range(len(files)))
+    same = agreement(masks, [np.array(Image.open(path)) for path in written]) if has_onnx else "-"
     return [
         ("seconds", "predict", "onnxruntime", "jax.export"),
         ("one image, in a running program", *call),
         ("a command for one image", *one, "-"),
         (f"a command for {len(files)} images", *every, "-"),
-        ("equal pixels, at worst", "-", agreement(masks, of_onnx), agreement(masks, of_jax)),
+        ("equal pixels, at worst", "-", same, agreement(masks, of_jax)),
     ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workdir", required=True)
-    parser.add_argument("--images", required=True, type=Path, help="a folder")
+    parser.add_argument("--workdir", help="by default, a stand-in is made from --config and --set")
+    parser.add_argument("--images", type=Path, help="a folder, for --workdir")
+    parser.add_argument("--config", default="custom")
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     parser.add_argument("--count", type=int, default=20, help="of images, spread over the folder")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peer-python", default=sys.executable, help="that has the `onnx` extra")
     turns.add_option(parser)
+    options = parser.parse_args()
+    if bool(options.workdir) != bool(options.images):
+        parser.error("--workdir and --images go together")
     with tempfile.TemporaryDirectory() as folder:
-        print(table(compare(parser.parse_args(), Path(folder)), "<>>>"))
+        print(table(compare(options, Path(folder)), "<>>>"))
 
 
 if __name__ == "__main__":

@@ -10,13 +10,14 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import runs
-from benchmarks.workflow import command
+from benchmarks.workflow import command, generate
 from tada_jax.data.annotations import labelme
 from tada_jax.data.cache import cache_home
 from tada_jax.data.examples import Example
 from tada_jax.report.tables import table
 from tada_jax.task import task_file
 
+GENERATED = {"source": 50, "target": 50, "val": 20}
 DRAWN = 5  # photos, before the new one
 
 
@@ -33,7 +34,7 @@ def beside_custom(root: Path, settings: list[str]) -> list[str]:
     return [f"{whole:.0f}", *(f"{own:.0f} ({own / whole:.0%})" for own in (cold, more))]
 
 
-def to_a_new_mask(root: Path, task: task_file.Task) -> list[str]:
+def to_a_new_mask(root: Path, task: task_file.Task, settings: list[str]) -> list[str]:
     """The tutorial's first task, with the target's photos and its labels as labelme files."""
     examples, classes = task.target.examples("train", True), task.taxonomy.target
     (photos := root / "photos").mkdir()
@@ -52,7 +53,7 @@ def to_a_new_mask(root: Path, task: task_file.Task) -> list[str]:
     for name, drawn in {"first": examples[:DRAWN], "next": examples[DRAWN : DRAWN + 1]}.items():
         for example in drawn:
             draw(example)
-        training = train(root, name, "custom:quick", "third", [f"task={file}"])
+        training = train(root, name, "custom:quick", "third", [f"task={file}", *settings])
         flags = f"--workdir={root / name}", f"--images={photos / new}", f"--out={root}/masks"
         seconds.append(f"{training + command('predict', *flags)['whole']:.0f}")
     return seconds
@@ -60,16 +61,20 @@ def to_a_new_mask(root: Path, task: task_file.Task) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", nargs="+", default=["crops"])
+    parser.add_argument("--tasks", nargs="+", default=["crops"], help="or generated")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
     options = parser.parse_args()
     os.environ.setdefault("HF_HOME", str(cache_home().with_name("huggingface")))
     rows = [["seconds", "custom", "quick", "one more shot", "first mask", "next mask"]]
+    data_root = runs.overrides(options.set).get("data_root", "")
     for task in options.tasks:
-        file, data_root = runs.task_file(task), runs.overrides(options.set).get("data_root", "")
         with tempfile.TemporaryDirectory() as folder:
-            row = beside_custom(Path(folder), [f"task={file}", *options.set])
-            row += to_a_new_mask(Path(folder), task_file.load(file, str(data_root)))
+            root, file = Path(folder), runs.task_file(task)
+            if task == "generated":
+                file = str(generate(root / "data", GENERATED, (640, 480), 6))
+            row = beside_custom(root, [f"task={file}", *options.set])
+            print(task, *row, flush=True)  # in case it is stopped
+            row += to_a_new_mask(root, task_file.load(file, str(data_root)), options.set)
         rows.append([task, *row])
     print(table(rows, "<>>>>>"))
 

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from benchmarks import turns
 from benchmarks.step import workload
 from tada_jax import methods, models, recipes
 from tada_jax.methods.base import Batch, Method, Result
@@ -24,6 +25,7 @@ from tada_jax.run import devices
 from tada_jax.training import optimizer, state, step
 
 Calls = tuple[tuple[str, tuple[int, ...]], ...]  # each a network, and which images it is run on
+Timer = Callable[[], float]  # gives the milliseconds of a program that is compiled already
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,16 +63,17 @@ def calls_of(method: Method, model: Segmenter, variables: Variables, batch: Batc
     return tuple(calls)
 
 
-def milliseconds(run: Callable[[], object], rounds: int) -> float:
+def timer(run: Callable[[], object], rounds: int) -> Timer:
     def once() -> float:
         start = time.perf_counter()
         jax.block_until_ready(run())
         return 1000 * (time.perf_counter() - start)
 
-    return statistics.median([once() for _ in range(2 + rounds)][2:])
+    once()
+    return lambda: statistics.median([once() for _ in range(1 + rounds)][1:])
 
 
-def time_discriminators(model: Segmenter, each: Variables, options: argparse.Namespace) -> float:
+def time_discriminators(model: Segmenter, each: Variables, options: argparse.Namespace) -> Timer:
     """For each head: a weight gradient on both domains, and an input gradient on the target."""
 
     def score(params: Variables, maps: jax.Array) -> jax.Array:
@@ -82,7 +85,7 @@ def time_discriminators(model: Segmenter, each: Variables, options: argparse.Nam
 
     run = jax.jit(passes, compiler_options=model.compute.compiler_options)
     maps, each = jnp.ones((2, model.classes, options.crop, options.crop)), jax.device_put(each)
-    return milliseconds(lambda: run(each, maps, maps), options.rounds)
+    return timer(lambda: run(each, maps, maps), options.rounds)
 
 
 def main() -> None:
@@ -92,15 +95,16 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", default=tuned, choices=tuned)
     for name, default in {"crop": 98, "classes": 17, "rounds": 9}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    turns.add_option(parser)
     options = parser.parse_args()
-    devices.keep_compiled_programs()
+    devices.prepare()
     taxonomy, given = workload(options.classes, 2, options.crop)
 
     def batch_for(method: Method) -> Batch:
         return jax.device_put({name: given.get(name, given["source"]) for name in method.streams})
 
     @functools.cache
-    def time_step(method: Method, model: Segmenter, mentors: int) -> float:
+    def time_step(method: Method, model: Segmenter, mentors: int) -> Timer:
         descent = optimizer.build_optimizer(
             1000, "adamw", 1e-5, 1e-4, 0.01, 0, 1, own=method.optimizers()
         )
@@ -114,9 +118,9 @@ def main() -> None:
             current, _ = train_step(method, current, batch)
             return current
 
-        return milliseconds(run, options.rounds)
+        return timer(run, options.rounds)
 
-    rows, kinds = [("method", "stage", "ms a step", "its passes", "ratio")], set()
+    timers, kinds = {}, set()
     for name in options.methods:
         shape = {
             k: recipes.NEEDS.get(name, {}).get(f"model.{k}", False) for k in ("auxiliary", "cosine")
@@ -130,12 +134,16 @@ def main() -> None:
                 continue
             kinds.add(type(method))
             calls = calls_of(method, model, initial_variables(model, "", 0), batch_for(method))
-            whole, bare = (
-                time_step(m, model, mentors) for m in (method, Passes(taxonomy, True, calls))
-            )
+            own = [time_step(m, model, mentors) for m in (method, Passes(taxonomy, True, calls))]
             if each := method.init(model, 0).get("discriminators"):
-                bare += time_discriminators(model, each, options)
-            rows.append((name, stage.name, f"{whole:.0f}", f"{bare:.0f}", f"{whole / bare:.2f}"))
+                own.append(time_discriminators(model, each, options))
+            timers[name, stage.name] = own
+    turns.wait(options)
+
+    rows = [("method", "stage", "ms a step", "its passes", "ratio")]
+    for title, (step_timer, *parts) in timers.items():
+        whole, bare = step_timer(), sum(part() for part in parts)
+        rows.append((*title, f"{whole:.0f}", f"{bare:.0f}", f"{whole / bare:.2f}"))
     print(table(rows, "<<>>>"))
 
 

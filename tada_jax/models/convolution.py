@@ -12,6 +12,7 @@ from tada_jax.models.layers import product
 
 # On a CPU, Winograd's convolution repays its changes of basis from about these sizes on.
 FEWEST_CHANNELS, FEWEST_PIXELS = 64, 256
+NARROW = 16  # channels
 
 
 def convolve(
@@ -31,20 +32,17 @@ def convolve(
         return product(x[:, ::stride, ::stride], kernel[:, 0, 0].T)
     if platform == "export":  # the ONNX converter does not know our layout
         return _plain(x, kernel.transpose(1, 2, 3, 0), stride, dilation, "HWIO", padded)
-    if not padded:
-        return _plain(x, kernel, stride, dilation, padded=False)
-    pixels, channels = x.size // x.shape[-1], min(len(kernel), x.shape[-1])
-    large = pixels >= FEWEST_PIXELS and channels >= FEWEST_CHANNELS
-    if platform == "cpu" and (size, stride) == (3, 1) and large:
-        return winograd.convolve(x, kernel, dilation)
-    if dilation > 1:
+    if platform == "cpu":
+        # XLA's own is slow on few channels, and so is its gradient with a stride.
+        if dilation == 1 and (stride > 1 or x.shape[-1] < NARROW):
+            windows = jnp.concatenate(_windows(x, size, stride, padded), -1)
+            return product(windows, kernel.reshape(len(kernel), -1).T)
+        pixels, channels = x.size // x.shape[-1], min(len(kernel), x.shape[-1])
+        if (size, stride) == (3, 1) and pixels >= FEWEST_PIXELS and channels >= FEWEST_CHANNELS:
+            return winograd.convolve(x, kernel, dilation, padded)
+    if dilation > 1 and padded:
         return _dilated(x, kernel, dilation)
-    if stride == 1 or platform != "cpu":
-        return _plain(x, kernel, stride)
-    # On a CPU, XLA's strided convolution has a slow gradient. A product over windows does not.
-    return product(
-        jnp.concatenate(_windows(x, size, stride), -1), kernel.reshape(len(kernel), -1).T
-    )
+    return _plain(x, kernel, stride, dilation, padded=padded)
 
 
 def max_pool(x: jax.Array, platform: str) -> jax.Array:
@@ -54,9 +52,9 @@ def max_pool(x: jax.Array, platform: str) -> jax.Array:
     return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
 
 
-def _windows(x: jax.Array, size: int, stride: int) -> list[jax.Array]:
+def _windows(x: jax.Array, size: int, stride: int, padded: bool = True) -> list[jax.Array]:
     """What each tap of a kernel reads, with zeros beyond the borders."""
-    x = jnp.pad(x, ((0, 0), *[((size - 1) // 2,) * 2] * 2, (0, 0)))
+    x = jnp.pad(x, ((0, 0), *[((size - 1) // 2 * padded,) * 2] * 2, (0, 0)))
     height, width = x.shape[1] - size + 1, x.shape[2] - size + 1
     taps = itertools.product(range(size), repeat=2)
     return [x[:, i : i + height : stride, j : j + width : stride] for i, j in taps]

@@ -13,20 +13,21 @@ import numpy as np
 POINTS = (0, 1, -1, 2, -0.5)  # where the polynomials are evaluated; these round least
 
 
-def convolve(x: jax.Array, kernel: jax.Array, dilation: int) -> jax.Array:
-    """`convolution.convolve` with a stride of 1, and padded.
+def convolve(x: jax.Array, kernel: jax.Array, dilation: int, padded: bool) -> jax.Array:
+    """`convolution.convolve` with a stride of 1.
 
     It computes in float32, since the change of basis magnifies rounding errors.
     """
-    batch, height, width, inputs = x.shape
+    margin, batch, inputs = dilation * padded, len(x), x.shape[-1]
+    height, width = (side + 2 * (margin - dilation) for side in x.shape[1:3])
     (rows, tall), (columns, wide) = (_tiling(math.ceil(n / dilation)) for n in (height, width))
     of_tile, of_kernel, to_pixels = map(np.kron, _bases(tall), _bases(wide))
 
     # Pixels that lie `dilation` apart form an image of their own. The spare block at the end of
     # each side holds the last tile's overlap.
-    below, right = ((rows + 1) * tall - 1) * dilation, ((columns + 1) * wide - 1) * dilation
-    margins = (0, 0), (dilation, below - height), (dilation, right - width), (0, 0)
-    tiles = jnp.pad(x.astype(jnp.float32), margins)
+    below = (rows + 1) * tall * dilation - x.shape[1] - margin
+    right = (columns + 1) * wide * dilation - x.shape[2] - margin
+    tiles = jnp.pad(x.astype(jnp.float32), ((0, 0), (margin, below), (margin, right), (0, 0)))
     tiles = tiles.reshape(batch, rows + 1, tall, dilation, columns + 1, wide, dilation, inputs)
     tiles = tiles.transpose(2, 5, 1, 4, 0, 3, 6, 7)
     tiles = jnp.concatenate([tiles[:, :, :-1], tiles[:2, :, 1:]], 0)

@@ -49,9 +49,9 @@ class PixelDecoder(Head):
         hidden += gelu(self._convolve(hidden, "neighbours", HIDDEN))
         coarse += self._linear(hidden, "hidden_classifier", self.classes)
 
+        # Without the barriers, XLA would work each pixel out anew wherever it is read.
         folded = jax.lax.optimization_barrier(_fold(jax.lax.optimization_barrier(images)))
-        # As a product, this mean is worked out once. XLA would repeat a sum wherever it is read.
-        colours = product(folded, jnp.tile(jnp.eye(3) / 4, (4, 1)))
+        colours = product(folded, jnp.tile(jnp.eye(3) / 4, (4, 1)))  # the mean of each 2x2
         fine = guided_upsample(coarse, colours) + self._pixel_branch(x, folded)
         return Logits(fine.transpose(0, 3, 1, 2), coarse.transpose(0, 3, 1, 2))
 
