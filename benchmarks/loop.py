@@ -71,7 +71,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             root, file = Path(folder), runs.task_file(task)
             if task == "generated":
-                file = str(generate(root / "data", GENERATED, (640, 480), 6))
+                file = str(generate(root / "data", GENERATED, (640, 480), 6, distinct=50))
             row = beside_custom(root, [f"task={file}", *options.set])
             print(task, *row, flush=True)  # in case it is stopped
             row += to_a_new_mask(root, task_file.load(file, str(data_root)), options.set)

@@ -38,8 +38,13 @@ print(np.median(np.diff(times)))
 """
 
 
-def generate(root: Path, counts: dict[str, int], size: sizes.Size, classes: int) -> Path:
-    """One grainy, blocky PNG a split, copied. The first three source classes are split in two."""
+def generate(
+    root: Path, counts: dict[str, int], size: sizes.Size, classes: int, distinct: int = 1
+) -> Path:
+    """Grainy, blocky PNGs, of which each split has `distinct` ones and then copies.
+
+    The first three source classes are split in two.
+    """
     rng = np.random.default_rng(0)
     for split, count in counts.items():
         shown = classes - 3 if split == "source" else classes
@@ -49,9 +54,10 @@ def generate(root: Path, counts: dict[str, int], size: sizes.Size, classes: int)
         )
         for kind, pixels in {"images": image.astype("u1"), "labels": labels}.items():
             (root / split / kind).mkdir(parents=True)
-            content = cv2.imencode(".png", pixels)[1].tobytes()
+            shifted = (np.roll(pixels, shift, 1) for shift in range(min(distinct, count)))
+            contents = [cv2.imencode(".png", own)[1].tobytes() for own in shifted]
             for index in range(count):
-                (root / split / kind / f"{index}.png").write_bytes(content)
+                (root / split / kind / f"{index}.png").write_bytes(contents[index % distinct])
 
     def files(split: str) -> dict[str, str]:
         return {"images": f"{split}/images/*", "labels": f"{split}/labels/*"}

@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image, ImageOps
 from trees import blocks, photo, save
 
-from tada_jax.data import contents
+from tada_jax.data import contents, scenes
 from tada_jax.data.annotations.decoders import Binary, Encoding
 from tada_jax.data.assets import File
 from tada_jax.data.colours import Reading
@@ -222,3 +222,11 @@ def test_a_video_is_called_one(tmp_path):
     (tmp_path / "a.MP4").write_bytes(b"\0\0\0\x18ftypmp42" + bytes(99))
     with pytest.raises(UserError, match="is a video"):
         File(str(tmp_path / "a.MP4")).image()
+
+
+@pytest.mark.parametrize("look", scenes.LOOKS)
+def test_a_scene_is_what_it_says_before_it_is_painted(look):
+    scene = scenes.Scene(f"{look}/train/0")
+    with scene.header() as picture:
+        assert scene.is_deep() == picture.is_deep
+    assert scene.size() == scene.image().shape[1::-1]

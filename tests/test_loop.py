@@ -185,7 +185,7 @@ def test_features_are_kept_by_pixels_and_weights_and_survive_damage(tmp_path, co
         np.testing.assert_allclose(kept.logits(variables, image), expected, atol=2e-3)
     assert len(computed) == 1
 
-    (file,) = kept.folder.iterdir()
+    (file,) = tmp_path.glob("features/*")
     file.write_bytes(file.read_bytes()[:-9])
     np.testing.assert_allclose(kept.logits(variables, image), expected, atol=2e-3)
     kept.levels(image.reshape(44, 30, 3))
@@ -198,14 +198,15 @@ def test_features_are_kept_by_pixels_and_weights_and_survive_damage(tmp_path, co
 
 def test_the_features_used_longest_ago_make_room(tmp_path, computed, monkeypatch):
     images = np.random.default_rng(0).integers(256, size=(4, 30, 44, 3), dtype=np.uint8)
-    kept = FeatureCache(MODEL, tada_jax.initial_variables(MODEL), Cache(tmp_path))
     monkeypatch.setattr(feature_cache, "MOST_BYTES", 3.5 * 2 * 3 * 320 * 2)
-    mine = save(kept.folder / "mine.png", images[0])
+    kept = FeatureCache(MODEL, tada_jax.initial_variables(MODEL), Cache(tmp_path))
+    folder = tmp_path / "features"
+    mine = save(folder / "mine.png", images[0])
     for index in (0, 1, 2, 0, 3, 0, 2):
         kept.levels(images[index])
-        for file in kept.folder.iterdir():  # a minute passes
+        for file in folder.iterdir():  # a minute passes
             os.utime(file, (0, file.stat().st_mtime - 60))
-    assert (len(computed), len(list(kept.folder.glob("*.npy"))), mine.exists()) == (4, 3, True)
+    assert (len(computed), len(list(folder.glob("*.npy"))), mine.exists()) == (4, 3, True)
 
 
 @pytest.mark.parametrize("tile", [560, 140])

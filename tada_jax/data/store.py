@@ -42,10 +42,10 @@ class Store:
         value = make()
         with contextlib.suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
-            if self._room <= 0:
-                self._make_room()
             self._write(path, value)
             self._room -= path.stat().st_size
+            if self._room < 0:
+                self._make_room()
         return value
 
     def _make_room(self) -> None:

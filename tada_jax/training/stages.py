@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-import zlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -23,9 +22,7 @@ from tada_jax.inference.feature_cache import FeatureCache
 from tada_jax.inference.predictor import Predictor
 from tada_jax.inference.views import Views
 from tada_jax.methods.base import Batch, Labelling, Method, Stage
-from tada_jax.models import weights
 from tada_jax.models.segmenter import Segmenter
-from tada_jax.models.variables import Variables
 from tada_jax.run import devices
 from tada_jax.run.checkpoints import Checkpoints
 from tada_jax.run.devices import Layout
@@ -38,7 +35,8 @@ from tada_jax.sampling.views import Viewer
 from tada_jax.task.inventory import Inventory
 from tada_jax.task.task_file import Task
 from tada_jax.training import features, loop, optimizer
-from tada_jax.training.state import TrainState, create_state
+from tada_jax.training.start import first_state
+from tada_jax.training.state import TrainState
 from tada_jax.training.step import compile_step
 
 FEWEST_VALIDATED = 4  # images
@@ -105,7 +103,7 @@ class Trainer:
         descent, step = _optimizer_and_step(
             model, settings.optimizer, method, steps, stage.rate, layout.whole
         )
-        state = self._state(stage, model, descent, checkpoints)
+        state = first_state(stage, model, descent, settings, self.workdir)
         log.info(f"{title} has {state.step} of {steps} steps done")
         if jax.process_index() == 0:
             params = state.student | state.extras
@@ -168,36 +166,6 @@ class Trainer:
         if not state.statistics["head"]["mean"].any():
             state = state._replace(statistics=state.statistics | {"head": measured})
         return streams, state
-
-    def _state(
-        self,
-        stage: Stage,
-        model: Segmenter,
-        descent: optax.GradientTransformation,
-        checkpoints: Checkpoints,
-    ) -> TrainState:
-        if resuming := bool(checkpoints.steps):
-            variables = weights.blank_variables(model)
-        else:
-            variables = self._network(stage.start) if stage.start else self._pretrained(model)
-        # Each stage draws other crops, and all start from the same weights.
-        seed = self.settings.seed ^ zlib.crc32(stage.name.encode())
-        extras = stage.method.init(model, self.settings.seed)
-        mentors = [self._network(name) for name in stage.mentors]
-        state = create_state(model, variables, descent, seed, extras, mentors)
-        return state.with_parts(checkpoints.restore(state.parts())) if resuming else state
-
-    def _network(self, stage: str) -> Variables:
-        return Checkpoints(self.workdir.stage(stage).checkpoints).network()[1]
-
-    def _pretrained(self, model: Segmenter) -> Variables:
-        """From a file or the hub, or from another run. Its head serves if the classes are ours."""
-        given, seed = self.settings.model.weights, self.settings.seed
-        if not (given and Workdir(given).has_checkpoint):
-            return weights.initial_variables(model, given, seed)
-        other = Predictor.load(given)
-        same_classes = other.taxonomy.target == self.task.taxonomy.target
-        return weights.adopt(model, other.variables, same_classes, seed, given)
 
     def _pseudo_labels(self, labelling: Labelling) -> list[Load]:
         """Stages that ask for the same labels share them."""
