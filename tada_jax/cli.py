@@ -141,16 +141,13 @@ def run(command: str, arguments: dict[str, Any], overrides: dict[str, str], alon
 
         devices.join_hosts(arguments.pop("distributed"))
     with uncollected():  # importing
-        from tada_jax.config import loading
         from tada_jax.models import traces
 
         function = getattr(tada_jax, "write_report" if command == "report" else command)
         gc.freeze()  # what is imported stays, so no later collection need look at it
     if "config" in arguments:
-        name, imported = arguments["config"], set(sys.modules)
-        arguments["config"] = loading.load_config(name, overrides)
-        added = {module.partition(".")[0] for module in sys.modules.keys() - imported}
-        alone &= loading.is_builtin(name) and added <= {"tada_jax", *sys.stdlib_module_names}
+        arguments["config"], is_ours = _load_config(arguments["config"], overrides)
+        alone &= is_ours
     elif command in ("evaluate", "report", "suggest"):
         arguments["overrides"] = overrides
     elif overrides:
@@ -158,6 +155,16 @@ def run(command: str, arguments: dict[str, Any], overrides: dict[str, str], alon
     if alone and command != "export":  # which needs the operations themselves
         traces.keep()
     function(**arguments)
+
+
+def _load_config(name: str, overrides: dict[str, str]) -> tuple[Any, bool]:
+    """The config, and whether it ran no code but ours. A clone's configs may have been edited."""
+    from tada_jax.config import loading
+
+    imported = set(sys.modules)
+    config = tada_jax.load_config(name, overrides)
+    added = {module.partition(".")[0] for module in sys.modules.keys() - imported}
+    return config, loading.is_builtin(name) and added <= {"tada_jax", *sys.stdlib_module_names}
 
 
 def _report_unraisable(event: Any) -> None:

@@ -31,6 +31,7 @@ _store: Store | None = None
 
 def keep() -> None:
     global _store
+    _code()  # now, before anyone can edit the files that were imported
     _store = Store(cache_home() / "traced", ".trace", _read, _write, MOST_BYTES)
 
 
