@@ -21,6 +21,7 @@ HEAD_WIDTH = 64
 # apart, which is also how they tell the few shots' photos apart, so they count for less.
 LEVEL_WEIGHTS = (0.5, 0.5, 1.0, 1.0, 1.5)
 CONTEXT_TEMPERATURE = 0.1
+MOST_SCORES = 2**25  # beyond that many, a CPU attends head by head to save memory
 
 
 def uses_cudnn(compute: Compute) -> bool:
@@ -36,7 +37,7 @@ def attend(
         return jax.nn.dot_product_attention(
             query, key, value, key_value_seq_lengths=lengths, implementation="cudnn"
         )
-    if compute.platform == "cpu" and tokens > 400:  # one head's scores fit in the cache; all do not
+    if compute.platform == "cpu" and math.prod(query.shape[:3]) * tokens > MOST_SCORES:
         by_head = tuple(jnp.moveaxis(x, 2, 0) for x in (query, key, value))
         return jnp.moveaxis(jax.lax.map(lambda head: _attend(*head), by_head), 0, 2)
     return _attend(*(x.swapaxes(1, 2) for x in (query, key, value))).swapaxes(1, 2)
