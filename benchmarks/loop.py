@@ -49,6 +49,7 @@ def to_a_new_mask(root: Path, task: task_file.Task, settings: list[str]) -> list
     target = {"train": {"images": "photos/*"}, "background": classes[0]}
     file = root / "drawn.yaml"
     file.write_text(json.dumps({"target": target, "shots": {"labels": "photos/*.json"}}))
+    settings = [own for own in settings if not own.startswith("data_root=")]
     seconds, new = [], os.path.basename(examples[-1].image.place)
     for name, drawn in {"first": examples[:DRAWN], "next": examples[DRAWN : DRAWN + 1]}.items():
         for example in drawn:
