@@ -91,7 +91,8 @@ def main() -> None:
     commands = {title: command(PLANS[plan][title]) for title in options.only or PLANS[plan]}
     batches = [dict([one]) for one in commands.items()] if plan == "cpu" else [commands]
     ended = [turns.take_turns(batch, PREPARING * seconds, seconds) for batch in batches]
-    sys.exit(not all(ended))
+    if not all(ended):
+        sys.exit("Not everything was measured.")
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def jit(
 
 
 def _call(function: Callable[..., Value], arguments: tuple, *description: object) -> Value:
-    # An accelerator's programs hold calls that JAX will not serialise.
+    # An accelerator's programs may hold calls that JAX will not serialise.
     if not _store or jax.default_backend() != "cpu" or jax.device_count() > 1:
         return function(*arguments)
     leaves, structure = jax.tree.flatten(arguments)

@@ -120,12 +120,12 @@ class Checkpoints:
 
     def _load(self, step: int, like: dict[str, Any]) -> dict[str, Any]:
         path = self.folder / str(step)
-        place = _plain_path(self.folder) / path.name
+        place, orbax = _plain_path(self.folder) / path.name, _orbax()
         try:
             with _on_this_host():
                 parts: dict[str, Any] = {}
                 for name, part in like.items():  # one by one, so that a failure stops all reading
-                    parts |= _orbax().load_checkpointables(place, {name: part})
+                    parts |= orbax.load_checkpointables(place, {name: part})
             # Orbax's own reader would open every array again.
             saved = (
                 json.loads((path / "_CHECKPOINT_METADATA").read_bytes())["custom_metadata"] or {}
