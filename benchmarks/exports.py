@@ -25,10 +25,6 @@ from tada_jax.task import patterns
 TADA, PEER = builtin.ROOT / "run.py", Path(__file__).with_name("onnx_predict.py")
 
 
-def run(*words: object) -> str:
-    return subprocess.check_output(list(map(str, words)), text=True)
-
-
 def seconds(function: Callable, *arguments: object) -> float:
     start = time.perf_counter()
     function(*arguments)
@@ -60,10 +56,8 @@ def compare(options: argparse.Namespace, root: Path) -> list[tuple[str, ...]]:
         shutil.copy(file.place, folder / f"{index}{Path(file.place).suffix}")
         for index, file in enumerate(evenly(found, options.count))
     ]
-    images, predictor = (
-        [File(str(f)).image() for f in files],
-        tada_jax.Predictor.load(options.workdir),
-    )
+    images = [File(str(file)).image() for file in files]
+    predictor = tada_jax.Predictor.load(options.workdir)
     given, model = (f"--workdir={options.workdir}", "--quiet"), root / "model.onnx"
     export = [options.peer_python, TADA, "export", *given, f"--out={model}"]
     has_onnx = subprocess.run(export, check=False).returncode == 0  # it says why not
@@ -73,14 +67,16 @@ def compare(options: argparse.Namespace, root: Path) -> list[tuple[str, ...]]:
     def through_jax(image: np.ndarray) -> np.ndarray:
         return np.asarray(exported(image)["labels"])
 
-    def ours(images: object) -> None:
-        run(sys.executable, TADA, "predict", *given, f"--images={images}", f"--out={root}/ours")
+    def ours(images: object) -> float:
+        flags = f"--images={images}", f"--out={root}/ours"
+        return workflow.command("predict", *given, *flags)["whole"]
 
     def theirs(out: object, *files: object) -> float:
         """The seconds that it prints, or else those that it takes."""
         if not has_onnx:
             return np.nan
-        start, said = time.perf_counter(), run(options.peer_python, PEER, model, out, *files)
+        words, start = [options.peer_python, PEER, model, out, *files], time.perf_counter()
+        said = subprocess.check_output(list(map(str, words)), text=True)
         return float(said or time.perf_counter() - start)
 
     masks, of_jax = list(map(predictor, images)), list(map(through_jax, images))  # and compiles
@@ -93,8 +89,8 @@ def compare(options: argparse.Namespace, root: Path) -> list[tuple[str, ...]]:
 
         return [
             [each(predictor), theirs("-", *files), each(through_jax)],
-            [seconds(ours, files[0]), theirs(root / "theirs", files[0])],
-            [seconds(ours, folder), theirs(root / "theirs", *files)],
+            [ours(files[0]), theirs(root / "theirs", files[0])],
+            [ours(folder), theirs(root / "theirs", *files)],
         ]
 
     rounds = [times() for _ in range(options.rounds)]
