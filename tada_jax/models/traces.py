@@ -86,10 +86,11 @@ def _call(function: Callable[..., Value], arguments: tuple, *description: object
 
 @functools.cache
 def _code() -> str:
-    files = [*Path(builtin.__file__).parent.rglob("*.py"), *builtin.ROOT.glob("configs/*.py")]
+    """A digest of the source and the libraries' versions, the same wherever they are installed."""
     digest = hashlib.sha256(repr(list(map(importlib.metadata.version, LIBRARIES))).encode())
-    for file in sorted(files):
-        digest.update(file.read_bytes())
+    for folder in (Path(builtin.__file__).parent, builtin.ROOT / "configs"):
+        for file in sorted(folder.rglob("*.py")):
+            digest.update(hashlib.sha256(file.read_bytes()).digest())
     return digest.hexdigest()
 
 
