@@ -74,7 +74,7 @@ class TadaFrozen(Method):
                 labels = one_pixel_a_cell(pixel_key, crops.labels, own.shape[2:])
                 new = self._shots(p, labels, crops) if name == "shots" else self._source(p, labels)
                 terms |= {term: terms.get(term, 0) + value for term, value in new.items()}
-            pictures |= {name: crops.images, f"{name}_prediction": logits.fine.argmax(1)}
+            pictures |= {name: crops.images, f"{name}_prediction": logits.fine[:1].argmax(1)}
         loss, share = jnp.zeros(()), jnp.zeros(())
         if self.self_training:
             loss, share = self._self_training(networks, batch["target"], target_key)

@@ -1,7 +1,7 @@
 """The precision and the device that a network computes in and on."""
 
-import contextlib
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any, Self
 
@@ -34,10 +34,13 @@ class Compute:
 
     @property
     def compiler_options(self) -> dict[str, bool | int | str]:
-        if self.platform == "cpu" and jax.__version_info__ < (0, 13):  # the option may not last
-            # XLA's CPU backend can hand operations to the YNNPACK library. Only its matrix products
-            # are faster than XLA's own code.
-            return {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+        if self.platform == "cpu" and jax.__version_info__ < (0, 13):  # the options may not last
+            return {
+                # XLA's CPU backend can hand operations to the YNNPACK library. Only its matrix
+                # products are faster than XLA's own code.
+                "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+                "xla_cpu_prefer_vector_width": 512 if "avx512f" in _processor() else 256,
+            }
         if self.platform != "gpu":
             return {}
         return {
@@ -53,9 +56,12 @@ def has_fast_bfloat16(device: Any) -> bool:
         capability = str(device.compute_capability).split(".")[0]
         return capability.isdecimal() and int(capability) >= 8
     if device.platform == "cpu":  # before 0.12, XLA's CPU products do not use these instructions
-        with contextlib.suppress(OSError):
-            return (
-                jax.__version_info__ >= (0, 12)
-                and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
-            )
+        return jax.__version_info__ >= (0, 12) and "avx512_bf16" in _processor()
     return device.platform == "tpu"
+
+
+@functools.cache
+def _processor() -> str:
+    """What Linux says of the CPU, which includes the sets of instructions that it has."""
+    listing = Path("/proc/cpuinfo")
+    return listing.read_text() if listing.is_file() else ""

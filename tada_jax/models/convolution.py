@@ -29,14 +29,14 @@ def convolve(
     """
     size, kernel = kernel.shape[1], kernel.astype(x.dtype)
     if size == 1:
-        return product(x[:, ::stride, ::stride], kernel[:, 0, 0].T)
+        return product(x[:, ::stride, ::stride], kernel[:, 0, 0], transposed=True)
     if platform == "export":  # the ONNX converter does not know our layout
         return _plain(x, kernel.transpose(1, 2, 3, 0), stride, dilation, "HWIO", padded)
     if platform == "cpu":
         # XLA's own is slow on few channels, and so is its gradient with a stride.
         if dilation == 1 and (stride > 1 or x.shape[-1] < NARROW):
             windows = jnp.concatenate(_windows(x, size, stride, padded), -1)
-            return product(windows, kernel.reshape(len(kernel), -1).T)
+            return product(windows, kernel.reshape(len(kernel), -1), transposed=True)
         pixels, channels = x.size // x.shape[-1], min(len(kernel), x.shape[-1])
         if (size, stride) == (3, 1) and pixels >= FEWEST_PIXELS and channels >= FEWEST_CHANNELS:
             return winograd.convolve(x, kernel, dilation, padded)
@@ -47,8 +47,10 @@ def convolve(
 
 def max_pool(x: jax.Array, platform: str) -> jax.Array:
     """3x3 with stride 2, of values that are not negative."""
-    if platform == "export":  # the ONNX converter pools over the wrong axes
-        return functools.reduce(jnp.maximum, _windows(x, 3, 2))
+    # XLA's own is slow on a CPU, and the ONNX converter pools over the wrong axes.
+    if platform in ("cpu", "export"):
+        # The gradient of jnp.maximum, which shares among ties, takes twenty times as long.
+        return functools.reduce(lambda a, b: jnp.where(b > a, b, a), _windows(x, 3, 2))
     return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
 
 

@@ -11,9 +11,13 @@ import jax.numpy as jnp
 from tada_jax.models.initialisers import KERNEL, ONES, ZEROS
 
 
-def product(x: jax.Array, matrix: jax.Array) -> jax.Array:
-    """`x @ matrix` with the leading axes folded into one, so the gradient needs no transposing."""
-    return (x.reshape(-1, x.shape[-1]) @ matrix.astype(x.dtype)).reshape(*x.shape[:-1], -1)
+def product(x: jax.Array, matrix: jax.Array, transposed: bool = False) -> jax.Array:
+    """`x @ matrix` with the leading axes folded into one, so the gradient needs no transposing.
+
+    Pass `transposed`, never `matrix.T`: after that, XLA's CPU backend multiplies in float32.
+    """
+    rows, sums = x.reshape(-1, x.shape[-1]), "ri,oi->ro" if transposed else "ri,io->ro"
+    return jnp.einsum(sums, rows, matrix.astype(x.dtype)).reshape(*x.shape[:-1], -1)
 
 
 @jax.custom_vjp
@@ -87,8 +91,11 @@ relu.defjvps(lambda tangent, output, _: jnp.where(output > 0, tangent, 0))
 
 @jax.custom_jvp
 def gelu(x: jax.Array) -> jax.Array:
-    """In bfloat16 the tanh form, which is exact to within rounding and which cuBLAS fuses."""
-    return jax.nn.gelu(x, approximate=True) if x.dtype == jnp.bfloat16 else x * _normal_cdf(x)
+    """In float32 within, since a CPU would round to bfloat16 after every operation."""
+    if x.dtype == jnp.bfloat16 and jax.default_backend() == "gpu":
+        return jax.nn.gelu(x, approximate=True)  # exact to within rounding, and cuBLAS fuses it
+    wide = x.astype(jnp.float32)
+    return (wide * _normal_cdf(wide)).astype(x.dtype)
 
 
 def _gelu_tangent(tangent: jax.Array, _: jax.Array, x: jax.Array) -> jax.Array:

@@ -11,7 +11,8 @@ from tada_jax.models.initialisers import FILTER, ONES, ZEROS
 
 MOMENTUM = 0.1
 EPSILON = 1e-5
-RUN = 256  # pixels in a partial sum, at most
+# The most pixels in a partial sum.
+RUN, CPU_RUN = 256, 8
 
 
 class ConvNorm(nn.Module):
@@ -37,7 +38,7 @@ class ConvNorm(nn.Module):
         if self.groups is None:
             gain = scale * jax.lax.rsqrt(variance.value + EPSILON)
             return (x * gain + (bias - mean.value * gain)).astype(x.dtype)
-        y, (means, variances) = _batch_norm(x, scale, bias, self.groups)
+        y, (means, variances) = _batch_norm(x, scale, bias, self.groups, self.platform)
         if self.is_mutable_collection("statistics"):
             count = x.size // means.size
             mean.value = _track(mean.value, means)
@@ -52,12 +53,12 @@ def _track(running: jax.Array, values: jax.Array) -> jax.Array:
     return running
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(3,))
+@functools.partial(jax.custom_vjp, nondiff_argnums=(3, 4))
 def _batch_norm(
-    x: jax.Array, scale: jax.Array, bias: jax.Array, groups: int
+    x: jax.Array, scale: jax.Array, bias: jax.Array, groups: int, platform: str
 ) -> tuple[jax.Array, tuple]:
     wide = x.astype(jnp.float32)
-    mean, square = _means(groups, wide, wide * wide)
+    mean, square = _means(groups, platform, wide, wide * wide)
     variance = jnp.maximum(square - mean * mean, 0)
     gain = scale * jax.lax.rsqrt(variance + EPSILON)
     return (wide * _spread(gain, x) + _spread(bias - mean * gain, x)).astype(x.dtype), (
@@ -66,17 +67,19 @@ def _batch_norm(
     )
 
 
-def _forward(x: jax.Array, scale: jax.Array, bias: jax.Array, groups: int) -> tuple[tuple, tuple]:
-    y, moments = _batch_norm(x, scale, bias, groups)
+def _forward(
+    x: jax.Array, scale: jax.Array, bias: jax.Array, groups: int, platform: str
+) -> tuple[tuple, tuple]:
+    y, moments = _batch_norm(x, scale, bias, groups, platform)
     return (y, moments), (x, scale, *moments)
 
 
-def _backward(groups: int, saved: tuple, cotangents: tuple) -> tuple[jax.Array, ...]:
+def _backward(groups: int, platform: str, saved: tuple, cotangents: tuple) -> tuple[jax.Array, ...]:
     """BatchNorm's gradient in two passes over memory. Autodiff's takes more, and keeps copies."""
     x, scale, mean, variance = saved
     wide, dy = x.astype(jnp.float32), cotangents[0].astype(jnp.float32)
     inverse = jax.lax.rsqrt(variance + EPSILON)
-    dy_mean, product = _means(groups, dy, dy * wide)
+    dy_mean, product = _means(groups, platform, dy, dy * wide)
     along = (product - dy_mean * mean) * inverse  # the mean of dy times the normalised x
     gain = scale * inverse
     slope = gain * along * inverse
@@ -90,17 +93,22 @@ def _backward(groups: int, saved: tuple, cotangents: tuple) -> tuple[jax.Array, 
 _batch_norm.defvjp(_forward, _backward)
 
 
-def _means(groups: int, *arrays: jax.Array) -> list[jax.Array]:
-    """`[groups, channels]` means of each array.
-
-    XLA spreads a sum over all pixels across only a few of a GPU's cores. Short runs of pixels fill
-    it, and the barrier keeps XLA from joining the two sums again.
-    """
+def _means(groups: int, platform: str, *arrays: jax.Array) -> list[jax.Array]:
+    """`[groups, channels]` means of each array, by way of partial sums."""
     batch, height, width, channels = arrays[0].shape
-    run = max(length for length in range(1, RUN + 1) if height * width % length == 0)
+    longest, share = CPU_RUN if platform == "cpu" else RUN, groups / (batch * height * width)
+    run = max(length for length in range(1, longest + 1) if height * width % length == 0)
+    if platform == "cpu":
+        # A reduction would first have its float32 input written out. Adding slices does not, and
+        # a product sums what is left.
+        slices = [jnp.unstack(x.reshape(batch, run, -1, channels), axis=1) for x in arrays]
+        members = jnp.tile(share * jnp.eye(groups), batch // groups)
+        weights = jnp.repeat(members, height * width // run, 1)
+        return [weights @ functools.reduce(jnp.add, own).reshape(-1, channels) for own in slices]
+    # XLA spreads a sum over all pixels across only a few of a GPU's cores. Short runs of pixels
+    # fill it, and the barrier keeps XLA from joining the two sums again.
     parts = [x.reshape(batch // groups, groups, -1, run, channels).sum(3) for x in arrays]
-    sums = jnp.stack(jax.lax.optimization_barrier(parts)).sum((1, 3))
-    return list(sums * (groups / (batch * height * width)))
+    return list(share * jnp.stack(jax.lax.optimization_barrier(parts)).sum((1, 3)))
 
 
 def _spread(values: jax.Array, like: jax.Array) -> jax.Array:

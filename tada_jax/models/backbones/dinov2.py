@@ -126,7 +126,8 @@ class Dinov2(Backbone):
 
         batch, rows, columns = len(images), images.shape[1] // PATCH, images.shape[2] // PATCH
         patches = images.reshape(batch, rows, PATCH, columns, PATCH * 3).swapaxes(2, 3)
-        x = product(patches.reshape(batch, rows * columns, -1), kernel.reshape(self.width, -1).T)
+        patches = patches.reshape(batch, rows * columns, -1)
+        x = product(patches, kernel.reshape(self.width, -1), transposed=True)
         grid = positions[0, 1:].reshape(PRETRAINED_GRID, PRETRAINED_GRID, -1)
         down, across = (bicubic(PRETRAINED_GRID, side) for side in (rows, columns))
         grid = jnp.einsum("ri,cj,ijd->rcd", down, across, grid)

@@ -58,9 +58,9 @@ class PixelDecoder(Head):
     def _pixel_branch(self, features: jax.Array, folded: jax.Array) -> jax.Array:
         x = nn.relu(self._convolve((folded - 0.45) / 0.225, "first", 24))
         x = self._convolve(x, "second", WIDTH)
-        cells = self._linears(features, {"multiplier_kernel": WIDTH, "shift_kernel": WIDTH})
-        gain, shift = (upsample_last(own, x.shape[1:3]) for own in cells)
-        x = nn.relu(x * (1 + 0.3 * gain) + 0.3 * shift)
+        gain, shift = self._linears(features, {"multiplier_kernel": WIDTH, "shift_kernel": WIDTH})
+        size = x.shape[1:3]
+        x = nn.relu(x * upsample_last(1 + 0.3 * gain, size) + upsample_last(0.3 * shift, size))
         x = nn.relu(self._linear(x, "pixel_kernel", WIDTH))
         return 4 * self._linear(x, "pixel_classifier", self.classes)
 
