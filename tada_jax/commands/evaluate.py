@@ -46,9 +46,8 @@ def evaluate(
     task = run.task(settings)
     examples = _examples(task, split.removeprefix("target."), setup.open_cache(settings))
 
-    devices.prepare()
-    devices.announce()
     predictor = Predictor.load(workdir, **options)
+    devices.announce()
     predictor = dataclasses.replace(predictor, input_size=settings.data.target_size)
     if predictor.views == Views():
         predictor = predictor.keeping_features(settings)

@@ -60,9 +60,8 @@ def predict(
     written = {path for job in jobs for path in job.paths.values()}
     coco_file, table_file = folder / predictions.COCO_FILE, folder / predictions.TABLE_FILE
     outputs = Outputs([*sorted(written), *[coco_file] * (format == "coco"), *[table_file] * table])
-    devices.prepare()
-    devices.announce()
     predictor, problems = Predictor.load(workdir, **options), Problems()
+    devices.announce()
     taxonomy, values = predictor.taxonomy, Workdir(workdir).values() if ids else None
 
     def read(job: Job) -> tuple[list[np.ndarray], _Pending]:

@@ -53,9 +53,8 @@ def suggest(
     pool, homes = pool[: max(among, count)], {Path(e.image.place).parent for e in inventory.target}
     if folder in {home.resolve() for home in homes}:
         raise UserError(f"{out} holds training images. Choose another --out for the copies.")
-    devices.prepare()
-    devices.announce()
     predictor = Predictor.load(workdir).keeping_features(settings)
+    devices.announce()
     doubts = _doubts(predictor, pool, settings)
     chosen = doubt.choose(doubts, count)
 

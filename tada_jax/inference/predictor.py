@@ -25,6 +25,7 @@ from tada_jax.errors import UserError
 from tada_jax.inference.feature_cache import FeatureCache
 from tada_jax.inference.tiles import logits_of
 from tada_jax.inference.views import Views
+from tada_jax.models import traces
 from tada_jax.models.segmenter import Segmenter
 from tada_jax.models.variables import Variables
 from tada_jax.ops.label_map import NEGLIGIBLE, label_map
@@ -142,7 +143,7 @@ class Predictor:
             logits = networks[0](inputs[0])
         else:
             logits, aligned = self.views.average(networks, inputs, aligned), False
-        return _label_map(logits, np.array(shape, np.int32), canvas_for(shape), aligned, confidence)
+        return _label_map(canvas_for(shape), aligned, confidence, logits, np.array(shape, np.int32))
 
     def _maps(self, image: Picture, confidence: bool) -> list[np.ndarray]:
         pixels = _pixels(image, self.reading)
@@ -160,9 +161,9 @@ def canvas_for(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(side + -side % unit for side, unit in zip(shape, units))
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+@functools.partial(traces.jit, static=3)
 def _label_map(
-    logits: jax.Array, size: jax.Array, canvas: tuple[int, int], aligned: bool, confidence: bool
+    canvas: tuple[int, int], aligned: bool, confidence: bool, logits: jax.Array, size: jax.Array
 ) -> tuple[jax.Array, ...]:
     # A CPU is quickest on blocks that fit in its cache, and an accelerator on all at once.
     on_cpu, margin = jax.default_backend() == "cpu", NEGLIGIBLE * confidence
