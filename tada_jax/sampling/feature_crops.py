@@ -28,7 +28,8 @@ class FeatureStream:
     """With `by_class`, the classes in the views' labels take turns."""
 
     def __init__(self, seen: Sequence[tuple[View, np.ndarray]], by_class: bool) -> None:
-        self._seen = seen
+        self.views = [FeatureCrops(v.image, v.labels, v.complete, own) for v, own in seen]
+        self.stride = len(self.views[0].images) // len(self.views[0].features)
         places: dict[int, list[tuple[int, np.ndarray]]] = {}  # each view's cells that show a class
         for index, (view, features) in enumerate(seen if by_class else ()):
             rows, columns, _ = features.shape
@@ -40,21 +41,29 @@ class FeatureStream:
                 places.setdefault(label, []).append((index, where))
         self._places = [places[label] for label in sorted(places)]
 
-    def draw(self, rng: np.random.Generator, turn: int, side: int) -> FeatureCrops:
-        """One crop, without the batch axis. `turn` counts this stream's crops since step 0."""
-        index, cell = int(rng.integers(len(self._seen))), None
+    def place(self, rng: np.random.Generator, turn: int, side: int) -> tuple[int, int, int]:
+        """A crop's view, and its top and left in cells. `turn` counts the crops since step 0."""
+        index, cell = int(rng.integers(len(self.views))), None
         if self._places:
             options = self._places[turn % len(self._places)]
             index, cells = options[rng.integers(len(options))]
             cell = cells[rng.integers(len(cells))] if rng.random() < AIMED and len(cells) else None
-        view, features = self._seen[index]
-        stride = len(view.image) // len(features)
-        count = side // stride
-        slack = np.array(features.shape[:2]) - count
-        corner = rng.integers(slack + 1) if cell is None else cell - rng.integers(count, size=2)
-        top, left = np.clip(corner, 0, slack)
+        count = side // self.stride
+
+        def start(axis: int) -> int:
+            slack = self.views[index].features.shape[axis] - count
+            if cell is None:
+                return rng.integers(slack + 1)
+            return min(max(cell[axis] - rng.integers(count), 0), slack)
+
+        return index, start(0), start(1)
+
+    def draw(self, rng: np.random.Generator, turn: int, side: int) -> FeatureCrops:
+        """The crop at that `place`, without the batch axis."""
+        index, top, left = self.place(rng, turn, side)
+        view, stride, count = self.views[index], self.stride, side // self.stride
         pixels = np.s_[
             top * stride : (top + count) * stride, left * stride : (left + count) * stride
         ]
-        cut = features[top : top + count, left : left + count]
-        return FeatureCrops(view.image[pixels], view.labels[pixels], view.complete, cut)
+        cut = view.features[top : top + count, left : left + count]
+        return FeatureCrops(view.images[pixels], view.labels[pixels], view.complete, cut)

@@ -21,20 +21,20 @@ from tada_jax.inference import pseudo_labels
 from tada_jax.inference.feature_cache import FeatureCache
 from tada_jax.inference.predictor import Predictor
 from tada_jax.inference.views import Views
-from tada_jax.methods.base import Batch, Labelling, Method, Stage
+from tada_jax.methods.base import Labelling, Method, Stage
 from tada_jax.models.segmenter import Segmenter
 from tada_jax.run import devices
 from tada_jax.run.checkpoints import Checkpoints
 from tada_jax.run.devices import Layout
 from tada_jax.run.workdir import Workdir
-from tada_jax.sampling.batches import Load, batch_at
+from tada_jax.sampling.batches import Load
 from tada_jax.sampling.feature_crops import FeatureStream
 from tada_jax.sampling.streams import STREAMS, open_streams
 from tada_jax.sampling.tile_views import TileViewer
 from tada_jax.sampling.views import Viewer
 from tada_jax.task.inventory import Inventory
 from tada_jax.task.task_file import Task
-from tada_jax.training import features, loop, optimizer
+from tada_jax.training import features, feeding, loop, optimizer
 from tada_jax.training.start import first_state
 from tada_jax.training.state import TrainState
 from tada_jax.training.step import compile_step
@@ -111,22 +111,19 @@ class Trainer:
             folder.path.mkdir(parents=True, exist_ok=True)
             (folder.path / "parameters.txt").write_text(overview + "\n")
 
-        streams: Mapping[str, object]
-        cache, kept = setup.open_cache(settings), None
+        streams: Mapping[str, Any]
+        cache, kept, feed = setup.open_cache(settings), None, feeding.from_host
         if method.reads_features:
             kept = FeatureCache(network, state.variables, cache)
             streams, state = self._feature_streams(method, model, state, kept)
+            feed = feeding.from_device if feeding.fits_on_device(streams) else feed
         else:
             labels = self._pseudo_labels(stage.labelling) if stage.labelling else []
             sampling = setup.sampling(settings)
             streams = open_streams(
                 method.streams, self.task, self.inventory, cache, sampling, labels
             )
-        seed, size, crop = int(state.seed), settings.batch, settings.data.crop
-
-        def fetch(step: int) -> Batch:
-            return layout.shard(batch_at(streams, seed, step, size, crop, layout.share))
-
+        fetch = feed(streams, layout, int(state.seed), settings.batch, settings.data.crop)
         state = layout.replicate(state)
         validate = self._validation(network, steps, kept and kept.if_kept())
         loop.fit(step, method, state, fetch, steps, settings, checkpoints, folder.path, validate)
