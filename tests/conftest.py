@@ -9,6 +9,8 @@ import pytest
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 if importlib.metadata.version("jaxlib").startswith("0.10."):  # later ones do not know the flag
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
+    # Compiled that way in several parts, equal programs whose names differ may round differently.
+    os.environ["XLA_FLAGS"] += " --xla_cpu_parallel_codegen_split_count=1"
 os.environ["JAX_PLATFORMS"] = "cpu"
 gc.set_threshold(100_000)  # tracing makes many objects, and few of them are garbage
 # All the tests' processes share their compiled programs, and so does the next run of the tests.
