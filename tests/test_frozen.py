@@ -141,6 +141,23 @@ def test_the_guided_filter_is_a_local_regression_on_colour():
     np.testing.assert_allclose(found, cv2.resize(logits, (15, 12)) + moves, atol=2e-3)
 
 
+def test_the_guided_filter_bears_products_that_are_rounded_as_on_an_accelerator(monkeypatch):
+    rng = np.random.default_rng(0)
+    logits = jnp.asarray(rng.normal(0, 3, (1, 8, 8, 2)))
+    guide = jnp.asarray(rng.normal(0.85, 0.02, (1, 56, 56, 3)))  # bright and flat, as a slide is
+    exact, dot = guided_upsample(logits, guide), jax.lax.dot_general_p.bind
+
+    def rounded(*operands, precision, **others):
+        if precision is None:
+            operands = [jax.lax.reduce_precision(x, 8, 7) for x in operands]
+        return dot(*operands, precision=precision, **others)
+
+    monkeypatch.setattr(jax.lax.dot_general_p, "bind", rounded)
+    with jax.disable_jit():  # or earlier traces would be used
+        error = np.abs(guided_upsample(logits, guide) - exact).max()
+    assert 0 < error < 0.1
+
+
 def test_with_no_source_it_finds_lines_far_thinner_than_a_patch(tmp_path):
     """The backbone is random, so this is the pixel branch's doing."""
     rng = np.random.default_rng(0)

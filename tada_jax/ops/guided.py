@@ -1,5 +1,6 @@
 """The guided filter (He, Sun and Tang, 2010), as a way to upsample."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -17,6 +18,22 @@ def guided_upsample(
     In each 3x3 of cells, the logits are regressed on the colour. A pixel then moves by that slope
     times its departure from the colour of the cells around it.
     """
+    grid, size = logits.shape[1:3], guide.shape[1:3]
+    # A variance is a small difference of large means. An accelerator's rounding would swamp it.
+    with jax.default_matmul_precision("highest"):
+        colours, slopes = _regress(logits, guide)
+    departure = guide - upsample_last(colours, size)
+
+    # Upsampling the logits and three slopes would write four large arrays. So the rows are
+    # upsampled first, and one product for each row upsamples across and sums the four terms.
+    down, across = (interpolation(old, new, new, False) for old, new in zip(grid, size))
+    rows = jnp.einsum("hr,brkc->bhkc", down, jnp.concatenate([logits, *slopes], 2))
+    factors = jnp.pad(departure, ((0, 0), (0, 0), (0, 0), (1, 0)), constant_values=1)
+    return (factors[..., None] * across[:, None]).reshape(*guide.shape[:3], -1) @ rows
+
+
+def _regress(logits: Array, guide: Array) -> tuple[Array, list[Array]]:
+    """Each cell's mean colour, and the logits' slope along each of its three channels."""
     grid, size = logits.shape[1:3], guide.shape[1:3]
     shrink = [overlaps(pixels, cells) for pixels, cells in zip(size, grid)]
     boxes = [_box(cells) for cells in grid]
@@ -36,17 +53,10 @@ def guided_upsample(
     covariance = [
         local(colours[..., i, None] * logits) - mean[..., i, None] * mean_logits for i in range(3)
     ]
-    slopes = [
+    slopes: list = [
         sum(row[..., j, None] * covariance[j] for j in range(3)) for row in _inverse(variance)
     ]
-    departure = guide - upsample_last(colours, size)
-
-    # Upsampling the logits and three slopes would write four large arrays. So the rows are
-    # upsampled first, and one product for each row upsamples across and sums the four terms.
-    down, across = (interpolation(old, new, new, False) for old, new in zip(grid, size))
-    rows = jnp.einsum("hr,brkc->bhkc", down, jnp.concatenate([logits, *slopes], 2))
-    factors = jnp.pad(departure, ((0, 0), (0, 0), (0, 0), (1, 0)), constant_values=1)
-    return (factors[..., None] * across[:, None]).reshape(*guide.shape[:3], -1) @ rows
+    return colours, slopes
 
 
 def _box(cells: int) -> np.ndarray:
