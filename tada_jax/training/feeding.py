@@ -34,7 +34,7 @@ def from_device(
 ) -> Feed:
     """The same batches, cut on the devices from their own copy of the views.
 
-    Sending a batch's features would take an accelerator several times as long as its step.
+    A batch has over ten megabytes of features, which the host would have to copy and send.
     """
     held = {name: _stack(stream.views, layout) for name, stream in streams.items()}
     placers = {name: _Placer(stream) for name, stream in streams.items()}
