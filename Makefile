@@ -1,4 +1,5 @@
 # Each target sets up .venv first. With EXTRAS=dev,ci,onnx,torch,tfds and SLOW=yes, every test runs.
+# ONLY picks the tests with one marker.
 PYTHON ?= python3
 EXTRAS ?= dev
 BIN = .venv/bin
@@ -15,7 +16,7 @@ demo: .venv/installed
 	$(BIN)/python run.py train --config=configs/demo.py --workdir=runs/demo
 
 test: .venv/with-$(EXTRAS)
-	$(BIN)/python -m pytest -n 2 --dist worksteal $(if $(SLOW),,-m "not slow")
+	$(BIN)/python -m pytest -n 2 --dist worksteal -m "$(or $(ONLY),$(if $(SLOW),,not slow))"
 
 lint: .venv/with-$(EXTRAS)
 	$(BIN)/ruff check .
@@ -28,7 +29,7 @@ lint: .venv/with-$(EXTRAS)
 	$(UV) $(PINS) --editable .
 	touch $@
 
-# Without the first pins, since the onnx extra may need an earlier JAX.
+# Without the first pins, since the onnx extra needs an earlier JAX and Orbax.
 .venv/with-%: .venv/installed
 	$(UV) --constraint requirements-extras.txt --editable '.[$*]'
 	touch $@

@@ -1,21 +1,20 @@
 import gc
-import importlib.metadata
 import os
+import sys
 from pathlib import Path
 
+import jaxtyping
 import pytest
 
 # Tests are nearly all compiling, and their arrays are tiny.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
-if importlib.metadata.version("jaxlib").startswith("0.10."):  # later ones do not know the flag
-    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
-    # Compiled that way in several parts, equal programs whose names differ may round differently.
-    os.environ["XLA_FLAGS"] += " --xla_cpu_parallel_codegen_split_count=1"
 os.environ["JAX_PLATFORMS"] = "cpu"
 gc.set_threshold(100_000)  # tracing makes many objects, and few of them are garbage
 # All the tests' processes share their compiled programs, and so does the next run of the tests.
 os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(__file__).parent.parent / ".pytest_cache/jax")
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
+if sys.version_info < (3, 15):  # checks arrays' shapes, with a hook that fails on 3.15
+    jaxtyping.install_import_hook("tada_jax.ops", "beartype.beartype")
 
 
 @pytest.fixture(autouse=True, scope="session")

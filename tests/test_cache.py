@@ -104,10 +104,3 @@ def test_a_run_outlives_its_cache(farm, tmp_path, damage):
         damage(file)
     np.testing.assert_array_equal(load(), farm.read("old/images/0.png"))
     assert farm.batches(data__cache=tmp_path / "cache") == farm.batches(data__cache="off")
-
-
-def test_entries_are_read_without_compiling_python(farm, monkeypatch):
-    """Python 3.11.0 to 3.11.7 may crash if several threads do."""
-    expected = farm.batches()
-    monkeypatch.setattr("ast.literal_eval", None)
-    assert farm.batches() == expected

@@ -104,9 +104,14 @@ def shell(words, monkeypatch):
             pytest.fail(f"no way to run {words}")
 
 
-@pytest.mark.parametrize("story", [s for s in STORIES if examples(s[0])], ids=lambda s: s[0])
-def test_the_examples_run(story, tmp_path, monkeypatch):
-    if {"docs/using.md", "docs/performance.md"} & set(story):
+def marked(story):
+    exports = {"docs/using.md", "docs/performance.md"} & set(story)
+    return pytest.param(story, id=story[0], marks=[pytest.mark.onnx] if exports else [])
+
+
+@pytest.mark.parametrize("story", [marked(story) for story in STORIES if examples(story[0])])
+def test_the_examples_run(story, tmp_path, monkeypatch, request):
+    if request.node.get_closest_marker("onnx"):
         pytest.importorskip("jax2onnx")
     tutorial_files(tmp_path)
     downloads.build(tmp_path / "data")

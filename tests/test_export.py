@@ -32,6 +32,7 @@ def open_onnx(file):
     return lambda image: (*session.run(["labels", "confidence"], {"image": image}), names)
 
 
+@pytest.mark.onnx
 @pytest.mark.parametrize(
     ("variant", "settings"),
     [
@@ -73,6 +74,7 @@ def test_the_exported_resizing_is_opencvs(size):
     assert errors.mean() < (0.15 if size == (30, 20) else 0.005)  # halving has many ties
 
 
+@pytest.mark.onnx
 def test_an_export_keeps_the_scaling_of_deep_images(farm, tmp_path):
     for file in [*farm.root.glob("new/images/*"), *farm.root.glob("new/val/*")]:
         save(file, farm.read(file)[..., 0] + np.uint16(7700))

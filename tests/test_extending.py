@@ -12,6 +12,7 @@ from trees import finish, logged, start
 
 import tada_jax
 from tada_jax import Predictor, Stage, UserError, cli, methods
+from tada_jax.config.fields import Field
 from tada_jax.methods.supervised import Source
 from tada_jax.models.initialisers import KERNEL, Declarations
 
@@ -105,6 +106,14 @@ def test_a_method_in_a_config_file_trains_and_its_workdir_opens_without_it(farm,
     del methods.METHODS["pull"]
     assert "weight=3.0" in tada_jax.write_report(run).read_text()
     assert "mIoU" in finish(start(["evaluate", f"--workdir={run}"]))
+
+
+def test_an_option_whose_type_is_imported_only_for_checking_takes_its_defaults():
+    @dataclasses.dataclass
+    class Options:
+        weight: Undefined = 1.0
+
+    assert Field.of(*dataclasses.fields(Options)).parse("weight", "3") == 3.0
 
 
 def test_mistakes_in_a_method_or_a_config_are_named(farm, tmp_path):

@@ -15,7 +15,7 @@ from trees import ROOT, save
 
 uv = pytest.importorskip("uv")
 ALL = os.environ.get("INSTALLS") == "all"
-CASES = [("wheel", "3.13"), ("git", "3.11")] + [("wheel", "3.11"), ("git", "3.13")] * ALL
+CASES = [("wheel", "3.15"), ("git", "3.14")] + [("wheel", "3.14"), ("git", "3.15")] * ALL
 AGREES = """
 import numpy as np, onnxruntime
 from PIL import Image
@@ -65,15 +65,9 @@ def test_it_runs_the_demo_predicts_and_exports(form, python, tmp_path):
             folder=source,
         )
         package = f"git+{source.as_uri()}"
-    run(
-        uv.find_uv_bin(),
-        "pip",
-        "install",
-        "-p",
-        "env/bin/python",
-        f"tada-jax[onnx] @ {package}",
-        "onnxruntime",
-    )
+    onnx = python == "3.14"  # onnxruntime has no build for 3.15
+    name = "tada-jax[onnx]" if onnx else "tada-jax"
+    run(uv.find_uv_bin(), "pip", "install", "-p", "env/bin/python", f"{name} @ {package}")
     shutil.rmtree(source)
 
     save(
@@ -84,8 +78,9 @@ def test_it_runs_the_demo_predicts_and_exports(form, python, tmp_path):
         "env/bin/tada", "train", "--config=demo", "--workdir=run", *["--config.steps=2"] * (not ALL)
     )
     run("env/bin/tada", "predict", "--workdir=run", "--images=photo.jpg", "--out=masks")
-    run("env/bin/tada", "export", "--workdir=run", "--out=model.onnx")
-    run("env/bin/python", "-c", AGREES)
+    run("env/bin/tada", "export", "--workdir=run", f"--out=model.{'onnx' if onnx else 'jax'}")
+    if onnx:
+        run("env/bin/python", "-c", AGREES)
     results = json.loads((tmp_path / "run/results.json").read_text())
     assert results["miou"] > 70 if ALL else results["step"] == 2
     assert Image.open(tmp_path / "masks/photo.png").size == (128, 64)

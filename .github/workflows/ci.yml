@@ -18,8 +18,8 @@ jobs:
         with:
           # The last is the default. The install test uses the other too.
           python-version: |
-            3.13
-            3.11
+            3.15
+            3.14
       - run: .ci/run
         env:
           UV_TORCH_BACKEND: cpu

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import enum
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, ForwardRef, NamedTuple, get_args, get_origin
 
 from tada_jax.bounds import AUTO, Bounds, OneOf
 from tada_jax.errors import UserError
@@ -27,8 +27,8 @@ class Field(NamedTuple):
     @classmethod
     def of(cls, field: dataclasses.Field) -> "Field":
         kind, *marks = get_args(field.type) if get_origin(field.type) is Annotated else [field.type]
-        # Under `from __future__ import annotations`, the type is only text.
-        kind = type(field.default) if isinstance(kind, str) else kind
+        # The type is only text under `from __future__ import annotations`, or if it is not defined.
+        kind = type(field.default) if isinstance(kind, str | ForwardRef) else kind
         return cls(kind, field.default, tuple(marks))
 
     def parse(self, key: str, value: object) -> Any:

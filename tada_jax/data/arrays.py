@@ -18,7 +18,7 @@ def save(path: Path, array: np.ndarray) -> None:
 def load(path: str | Path) -> np.ndarray:
     """Memory-mapped. It raises ValueError for a file that is cut short.
 
-    `np.load` compiles the header as Python, which early versions of 3.11 cannot do in threads.
+    `np.load` is slower, since it compiles the header as Python, and each crop opens a file or two.
     """
     with open(path, "rb") as file:
         if not (header := _HEADER.search(file.read(256))):

@@ -15,7 +15,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -32,8 +32,6 @@ from tada_jax.garbage import uncollected
 
 VERSION = 2  # raise it when decoding or resizing changes
 PATIENCE = 20  # bad files to name before giving up; `check` names them all
-
-Stored = TypeVar("Stored", Asset, Annotation)
 
 
 def cache_home() -> Path:
@@ -129,7 +127,7 @@ class Cache:
             self._write(path, counts)
         return counts
 
-    def contents(
+    def contents[Stored: (Asset, Annotation)](
         self, assets: Iterable[Stored], read: Callable[[Stored], Content], problems: Problems
     ) -> dict[str, Content]:
         """By place, of those that can be read. Each is decoded once, and again when it changes."""

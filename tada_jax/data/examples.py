@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,8 +12,6 @@ from tada_jax.data.assets import Asset
 from tada_jax.data.colours import Range, Reading
 from tada_jax.data.formats.base import Raster
 from tada_jax.data.sizes import Size
-
-Item = TypeVar("Item")
 
 MEASURED = 32  # images that stand for a data set
 
@@ -55,13 +52,13 @@ def measure_range(examples: list[Example]) -> Range:
     return examples[0].reading.measure(itertools.chain([first], rasters)) if first else ()
 
 
-def evenly(items: Sequence[Item], count: int) -> list[Item]:
+def evenly[Item](items: Sequence[Item], count: int) -> list[Item]:
     """At most `count` of them, spread over the whole list."""
     count = min(count, len(items))
     return [items[index * len(items) // count] for index in range(count)]
 
 
-def shuffled(items: Iterable[Item], seed: int, name: Callable[[Item], str]) -> list[Item]:
+def shuffled[Item](items: Iterable[Item], seed: int, name: Callable[[Item], str]) -> list[Item]:
     """In a random order, which any two of them keep whatever others are added."""
     return sorted(
         items, key=lambda item: hashlib.sha256(ascii((seed, name(item))).encode()).digest()

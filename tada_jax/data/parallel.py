@@ -4,20 +4,16 @@ import collections
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from tqdm import tqdm
 
 from tada_jax.console import shows_progress
 from tada_jax.errors import Problems, UserError
 
-Item = TypeVar("Item")
-Value = TypeVar("Value")
-
 THREADS = min(16, os.cpu_count() or 1)
 
 
-def ahead(
+def ahead[Item, Value](
     work: Callable[[Item], Value], items: Iterable[Item], threads: int = THREADS
 ) -> Iterator[Value]:
     """`map(work, items)`, running a bounded way ahead of whoever consumes it."""
@@ -31,13 +27,13 @@ def ahead(
             yield pending.popleft().result()
 
 
-def progress(items: Iterable[Item], title: str, count: int) -> Iterator[Item]:
+def progress[Item](items: Iterable[Item], title: str, count: int) -> Iterator[Item]:
     """With a bar, if that is worth it and there is a terminal to show it."""
     hidden = not shows_progress()
     return iter(tqdm(items, title, count, delay=1, leave=False, disable=hidden or None))
 
 
-def each(
+def each[Item, Value](
     work: Callable[[Item], Value],
     items: Sequence[Item],
     title: str,

@@ -5,9 +5,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
-
-Value = TypeVar("Value")
+from typing import Any
 
 
 class Store:
@@ -31,7 +29,7 @@ class Store:
         self._ours = re.compile(rf"[0-9a-f]{{32}}{re.escape(suffix)}|\.[0-9a-f]{{32}}\.part")
         self._room = 0  # bytes that may be written before the folder is measured again
 
-    def get(self, digest: str, make: Callable[[], Value]) -> Value:
+    def get[Value](self, digest: str, make: Callable[[], Value]) -> Value:
         """`read` must raise ValueError for a damaged file, which is then made again."""
         path = self._folder / f"{digest[:32]}{self._suffix}"
         with contextlib.suppress(OSError, ValueError):

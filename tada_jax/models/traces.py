@@ -13,15 +13,13 @@ import pickle
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 
 from tada_jax import builtin, outputs
 from tada_jax.data.cache import cache_home
 from tada_jax.data.store import Store
-
-Value = TypeVar("Value")
 
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy")
 MOST_BYTES = 2 * 10**8
@@ -35,7 +33,7 @@ def keep() -> None:
     _store = Store(cache_home() / "traced", ".trace", _read, _write, MOST_BYTES)
 
 
-def remembered(make: Callable[[], Value], *description: object) -> Value:
+def remembered[Value](make: Callable[[], Value], *description: object) -> Value:
     """What `make` gives. The `repr` of the `description` must show all that it reads."""
     if not _store:
         return make()
@@ -60,7 +58,7 @@ def jit(
     return jax.jit(traced, static_argnums=range(static), **options)
 
 
-def _call(function: Callable[..., Value], arguments: tuple, *description: object) -> Value:
+def _call[Value](function: Callable[..., Value], arguments: tuple, *description: object) -> Value:
     # An accelerator's programs may hold calls that JAX will not serialise.
     if not _store or jax.default_backend() != "cpu" or jax.device_count() > 1:
         return function(*arguments)

@@ -17,7 +17,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -26,7 +26,6 @@ from tada_jax.console import log
 from tada_jax.errors import UserError, some
 from tada_jax.models.variables import Variables, merge
 
-Loaded = TypeVar("Loaded")
 Parts = dict[str, Any]  # the `student`, and the rest of the `training` state
 
 # Orbax logs the errors that it then raises.
@@ -108,7 +107,7 @@ class Checkpoints:
             )
         return step, load(step)
 
-    def _newest(self, load: Callable[[int], Loaded]) -> tuple[int, Loaded]:
+    def _newest[Loaded](self, load: Callable[[int], Loaded]) -> tuple[int, Loaded]:
         if not self.steps:
             raise UserError(f"{self.folder} holds no checkpoint yet.")
         for step in reversed(self.steps):
