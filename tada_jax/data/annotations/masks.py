@@ -1,6 +1,7 @@
 """An annotation that is a picture."""
 
 import dataclasses
+import math
 
 import cv2
 import numpy as np
@@ -51,7 +52,7 @@ class Mask(Annotation):
     def may_be_misturned(self, image: Asset) -> bool:
         """Whether EXIF turns the image but not the mask, in a way that their shapes do not show."""
         with image.header() as photo, self.file.header() as mask:
-            same_shape = abs(np.log(photo.size[0] / photo.stored_size[0])) <= 0.025
+            same_shape = abs(math.log(photo.size[0] / photo.stored_size[0])) <= 0.025
             return photo.orientation in range(2, 9) and mask.orientation == 1 and same_shape
 
 
