@@ -3,6 +3,8 @@
 import itertools
 import json
 import shutil
+import subprocess
+import sys
 import time
 
 import jax
@@ -10,7 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from tensorboardX.proto.event_pb2 import Event
-from trees import as_flags, assert_same_run, logged, save
+from trees import ROOT, as_flags, assert_same_run, logged, save
 
 import tada_jax
 from tada_jax import Predictor, cli
@@ -139,3 +141,13 @@ def test_check_reports_every_problem_at_once(farm, tmp_path):
         )
     for part in ("Did you mean 'weed'", "2.png: holds 9", "1.png: cannot be read", "no label file"):
         assert part in str(error.value)
+
+
+def test_the_logs_leave_an_installed_pytorch_unloaded_but_importable(tmp_path):
+    (tmp_path / "torch.py").write_text("print('loaded'); Tensor = None")
+    script = (
+        f"import sys; sys.path.insert(0, {str(tmp_path)!r}); from tada_jax.training import logs; "
+        "logs.import_tensorboardx(); print('logging'); import torch"
+    )
+    said = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
+    assert said.split() == ["logging", "loaded"]

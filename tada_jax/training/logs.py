@@ -1,6 +1,7 @@
 """What a run tells while it trains: a progress bar, metrics.jsonl and TensorBoard events."""
 
 import json
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -94,9 +95,7 @@ class Log:
         with self._file.open("a") as file:
             file.write(json.dumps({"step": step} | means) + "\n")
         if not self._events:
-            from tensorboardX import SummaryWriter  # slow to import, so not before the first step
-
-            self._events = SummaryWriter(
+            self._events = import_tensorboardx().SummaryWriter(
                 str(self._file.with_name("tensorboard")), purge_step=before + 1
             )
         for name, value in means.items():
@@ -110,3 +109,18 @@ class Log:
         self._bar.close()
         if self._events:
             self._events.close()
+
+
+def import_tensorboardx() -> Any:
+    """It is slow to import, so it waits until after the first step.
+
+    It would import PyTorch too, if installed, only to name a type. That takes a second and 500 MB.
+    """
+    modules: dict[str, Any] = sys.modules
+    modules.setdefault("torch", None)  # which makes it look absent
+    try:
+        import tensorboardX
+    finally:
+        if modules["torch"] is None:
+            del modules["torch"]
+    return tensorboardX
